@@ -1,0 +1,108 @@
+"""Calling plugins so that they are timed, and so that a failure costs only the item it happened on."""
+
+import logging
+from collections.abc import Callable, Iterator
+from time import perf_counter_ns
+from typing import Any, TypeVar
+
+from cobnut.extension_points import (
+    CobnutError,
+    Counters,
+    Extension,
+    ParseError,
+    PluginError,
+    current_counters,
+)
+
+log = logging.getLogger("cobnut")
+
+T = TypeVar("T")
+
+_shown: set[str] = set()
+
+
+def failure_reason(plugin: str) -> str:
+    return f"plugin {plugin} failed"
+
+
+class PluginFailure(Exception):
+    """A plugin raised on one item."""
+
+    def __init__(self, plugin: Extension, item: str, error: BaseException) -> None:
+        self.reason = failure_reason(plugin.id)
+        super().__init__(f"{self.reason}: {type(error).__name__}: {error}")
+        # One traceback helps the author; one for each page would bury everything else.
+        first = plugin.id not in _shown
+        _shown.add(plugin.id)
+        log.log(logging.WARNING if first else logging.DEBUG, "%s (on %s)", self, item)
+        log.debug("", exc_info=error)
+
+
+def tally(counters: Counters, plugin: str, items: int, failures: int = 0, nanoseconds: int = 0) -> None:
+    counters.add("plugin_items", plugin, items)
+    counters.add("plugin_failures", plugin, failures)
+    counters.add("plugin_us", plugin, nanoseconds // 1000)
+
+
+def call(plugin: Extension, item: str, method: Callable[..., T], *arguments: object) -> T:
+    """Call one of the plugin's methods for the URL `item`. Raises `PluginFailure` if it raises."""
+    started, failures = perf_counter_ns(), 0
+    try:
+        return method(*arguments)
+    except (CobnutError, ParseError):
+        raise
+    except Exception as error:
+        failures = 1
+        raise PluginFailure(plugin, item, error) from error
+    finally:
+        tally(current_counters(), plugin.id, 1, failures, perf_counter_ns() - started)
+
+
+def call_batch(
+    plugin: Extension, method: Callable[[Any], T], items: Any, failed: Callable[[Any, PluginFailure], T]
+) -> Iterator[T]:
+    """Call a batch method on a list of URLs or a frame, yielding its answers piece by piece.
+
+    A batch that raises is halved until the culprits stand alone; `failed` answers for each of them.
+    """
+    started = perf_counter_ns()
+    try:
+        answer = method(items)
+        if len(answer) != len(items):  # type: ignore[arg-type]
+            raise PluginError(f"plugin {plugin.id} must give one answer for each item of a batch")
+    except CobnutError:
+        raise
+    except Exception as error:
+        if (half := len(items) // 2) > 0:
+            yield from call_batch(plugin, method, items[:half], failed)
+            yield from call_batch(plugin, method, items[half:], failed)
+        else:
+            tally(current_counters(), plugin.id, 1, 1)
+            url = items[0] if isinstance(items, list) else items["url"][0]
+            yield failed(items, PluginFailure(plugin, url, error))
+    else:
+        tally(current_counters(), plugin.id, len(items), 0, perf_counter_ns() - started)
+        yield answer
+
+
+class PluginWatch:
+    """Stops the crawl when a plugin fails on most of what it is given."""
+
+    _FEW, _MANY = 3, 20
+
+    def __init__(self) -> None:
+        self._totals = Counters()
+
+    def check(self, counters: Counters, *, nothing_stored: bool) -> None:
+        """Take in a vertex's counters before its work is committed."""
+        self._totals.merge(counters)
+        for plugin in counters.get("plugin_failures", {}):
+            # A round of a few bad pages in a healthy crawl is not the plugin's fault.
+            for counts, least in ((self._totals, 1 if nothing_stored else self._FEW), (counters, self._MANY)):
+                failures, items = counts.value("plugin_failures", plugin), counts.value("plugin_items", plugin)
+                if failures >= least and failures * 2 > items:
+                    self._totals.clear()
+                    raise PluginError(
+                        f"plugin {plugin} failed on {failures} of {items} URLs, so the crawl stopped and they "
+                        "are still due. Fix or disable it, and run again (-v shows its traceback)"
+                    )

@@ -1,0 +1,66 @@
+"""What the scheduler needs from the place where tasks run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cobnut.extension_points import ConfigError
+
+from .messages import Assignment, Event
+
+
+class WorkerId(NamedTuple):
+    """A worker's address. The pool is `cpu`, or the name of a dedicated vertex."""
+
+    pool: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.pool}-{self.number}"
+
+
+class Engine(ABC):
+    """Offers workers that can be addressed, events from their tasks, and killing one task alone.
+
+    A worker runs one task at a time, and keeps its copy of `shared` until it is killed or the engine is
+    closed. Engines register under the entry point group `cobnut.engines`.
+    """
+
+    slots: int
+    """How many workers the `cpu` pool has."""
+
+    @abstractmethod
+    def __init__(self, shared: object = None, slots: int | None = None) -> None: ...
+
+    def warm(self, workers: Iterable[WorkerId]) -> None:  # noqa: B027 - optional
+        """Start workers ahead of need."""
+
+    @abstractmethod
+    def submit(self, worker: WorkerId, assignment: Assignment) -> None:
+        """Run a task on an idle worker, which is started if it is not running."""
+
+    @abstractmethod
+    def events(self, timeout: float) -> list[tuple[WorkerId, Event]]:
+        """What has happened, in order for each worker, waiting up to `timeout` seconds for anything."""
+
+    @abstractmethod
+    def wind_down(self, worker: WorkerId) -> None:
+        """Set `stopping` on the worker's task."""
+
+    @abstractmethod
+    def kill(self, worker: WorkerId) -> None:
+        """End the worker and its task. Nothing more is heard from that attempt."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End all workers, after calling `close()` on their shared objects if they have one."""
+
+
+def load_engine(name: str) -> type[Engine]:
+    from importlib_metadata import entry_points
+
+    engines = entry_points(group="cobnut.engines")
+    if name not in engines.names:
+        raise ConfigError(f"no engine named {name!r}; there are {', '.join(sorted(engines.names))}")
+    engine: type[Engine] = engines[name].load()
+    return engine

@@ -1,0 +1,76 @@
+"""The public face of the DAG package."""
+
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Self
+
+from cobnut.core.storage import Folder, unique_name
+from cobnut.extension_points import DAG
+
+from .engine import Engine, WorkerId, load_engine
+from .run import Run
+from .scheduler import CPU, Scheduler
+
+
+class Executor:
+    """Runs DAGs, one at a time, on workers that are reused from run to run.
+
+    `shared` is copied to each worker once, where tasks find it as `task.shared`. If it has them, its
+    `warm_up(pool)` is called when a worker starts and its `close()` when the worker ends. A task is tried
+    `attempts` times, and an attempt fails when it makes no progress for `timeout` seconds.
+    """
+
+    def __init__(
+        self,
+        engine: str = "local",
+        *,
+        shared: object = None,
+        workers: int | None = None,
+        attempts: int = 4,
+        timeout: float = 600.0,
+    ) -> None:
+        self.engine: Engine = load_engine(engine)(shared, workers)
+        self.attempts = attempts
+        self.timeout = timeout
+        self.stopping = threading.Event()
+        """Set it, from any thread, to ask the tasks of dedicated vertices to wind down."""
+        self.listeners: list[Callable[[Run], None]] = []
+        """Each is called with the run whenever something has happened, and last with `ended` set."""
+
+    def warm(self, dedicated: Iterable[tuple[str, int]] = ()) -> None:
+        """Start the workers now, with those for the given (vertex, task) pairs, rather than on first use."""
+        cpus = [WorkerId(CPU, number) for number in range(self.engine.slots)]
+        self.engine.warm([*map(WorkerId._make, dedicated), *cpus])
+
+    def run(self, dag: DAG, scratch: str | None = None) -> Run:
+        """Verify and run a DAG. Large shuffles go through a folder made under `scratch`."""
+        folder = Folder(scratch or tempfile.gettempdir()) / unique_name("cobnut-shuffle", "")
+        scheduler = Scheduler(dag, self.engine, str(folder), self.attempts, self.timeout)
+        run = scheduler.run
+        try:
+            while scheduler.advance(self.stopping.is_set()):
+                self._tell(run)
+        except BaseException as error:
+            scheduler.abort()
+            run.error = str(error) or type(error).__name__
+            raise
+        finally:
+            folder.delete_all()
+            run.ended = time.time()
+            self._tell(run)
+        return run
+
+    def close(self) -> None:
+        self.engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _tell(self, run: Run) -> None:
+        for listener in self.listeners:
+            listener(run)

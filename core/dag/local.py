@@ -1,0 +1,115 @@
+"""The local engine: worker processes on this machine."""
+
+import logging
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+
+import cloudpickle
+
+from cobnut.extension_points import DagError
+
+from .engine import Engine, WorkerId
+from .messages import Assignment, Died, Event
+
+_CLOSE_SECONDS = 1.0
+
+
+def _pickled(thing: object, what: str) -> bytes:
+    try:
+        data: bytes = cloudpickle.dumps(thing)
+    except Exception as error:
+        raise DagError(f"{what} cannot be sent to a worker process: {error}") from error
+    return data
+
+
+class _Process:
+    """A fresh interpreter. Unlike multiprocessing's, it never imports the user's main script."""
+
+    def __init__(self, pool: str, shared: bytes) -> None:
+        ours, theirs = socket.socketpair()
+        lifeline, held = os.pipe()
+        self._lifeline = os.fdopen(held, "wb")
+        arguments = (theirs.fileno(), lifeline, pool, logging.getLogger("cobnut").getEffectiveLevel())
+        program = (
+            f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; "
+            f"from cobnut.core.dag.worker import main; main{arguments!r}"
+        )
+        with theirs, os.fdopen(lifeline, "rb"):
+            self.process = subprocess.Popen(
+                [sys.executable, "-u", "-c", program],
+                stdin=subprocess.DEVNULL,
+                pass_fds=arguments[:2],
+                # One worker runs on each core, so threads within one would only compete.
+                env={"POLARS_MAX_THREADS": "1", **os.environ},
+                # Ctrl-C reaches the driver alone, and whatever a plugin starts dies with its worker.
+                start_new_session=True,
+            )
+        self.connection = Connection(ours.detach())
+        self.send(shared)
+
+    def send(self, message: bytes) -> None:
+        with suppress(OSError):  # the next read tells of its death
+            self.connection.send_bytes(message)
+
+    def kill(self, grace: float = 0.0) -> str:
+        """End the process and its children; returns how it ended."""
+        if grace:
+            with suppress(EOFError, OSError):  # its end of the connection closes as it exits
+                while self.connection.poll(grace):
+                    self.connection.recv_bytes()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        status = self.process.wait()
+        self.connection.close()
+        self._lifeline.close()
+        return f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exit status {status}"
+
+
+class LocalEngine(Engine):
+    """One worker for each core, plus one for each dedicated task. They last until the engine is closed."""
+
+    def __init__(self, shared: object = None, slots: int | None = None) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.slots = slots or cores or 1
+        self._shared = _pickled(shared, "a plugin or shared object")
+        self._workers: dict[WorkerId, _Process] = {}
+
+    def warm(self, workers: Iterable[WorkerId]) -> None:
+        for worker in workers:
+            if worker not in self._workers:
+                self._workers[worker] = _Process(worker.pool, self._shared)
+
+    def submit(self, worker: WorkerId, assignment: Assignment) -> None:
+        self.warm([worker])
+        self._workers[worker].send(_pickled(assignment, f"vertex {assignment.vertex}"))
+
+    def events(self, timeout: float) -> list[tuple[WorkerId, Event]]:
+        ready = wait([process.connection for process in self._workers.values()], timeout)
+        events: list[tuple[WorkerId, Event]] = []
+        for worker, process in list(self._workers.items()):
+            if process.connection in ready:
+                try:
+                    events.append((worker, pickle.loads(process.connection.recv_bytes())))
+                except (EOFError, OSError):
+                    events.append((worker, Died(self._workers.pop(worker).kill())))
+        return events
+
+    def wind_down(self, worker: WorkerId) -> None:
+        self._workers[worker].send(b"stop")
+
+    def kill(self, worker: WorkerId) -> None:
+        if process := self._workers.pop(worker, None):
+            process.kill()
+
+    def close(self) -> None:
+        for process in self._workers.values():
+            process.send(b"")
+        while self._workers:
+            self._workers.popitem()[1].kill(_CLOSE_SECONDS)

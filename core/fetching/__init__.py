@@ -1,0 +1,1 @@
+"""The fetcher: queues, politeness, robots.txt, redirects and retries, for every protocol."""

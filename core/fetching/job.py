@@ -1,0 +1,55 @@
+"""One fetch task's share of a round."""
+
+import asyncio
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import attrs
+
+from cobnut.core.scope import Judge
+
+Row = dict[str, Any]
+
+
+@attrs.frozen
+class Job:
+    rows: Sequence[Row]
+    """The URLs to fetch, best first."""
+    hosts: Sequence[Row]
+    """What the host database knew of their origins."""
+    judge: Judge
+    quiet_since: float
+    """A `time.monotonic()` moment after which no other process has asked any of these hosts."""
+    robots_since: int
+    owns: Callable[[str], bool]
+    """Whether a queue belongs to this task."""
+    stopping: Callable[[], bool]
+    known: Callable[[list[str]], Collection[str]] = lambda urls: ()
+    """Which of these URLs the crawl database has."""
+    done: Collection[str] = ()
+    """The URLs that an earlier attempt fetched."""
+    redirects: Sequence[Row] = ()
+    """That attempt's redirects, whose targets may still be owed."""
+    ends_at: float = math.inf
+    has_next_round: bool = False
+    """If so, slow hosts do not hold this one up: what they have in flight finishes in the next."""
+
+
+class KnownUrls:
+    """Asks the crawl database about redirect targets, many at a time and off the event loop."""
+
+    def __init__(self, lookup: Callable[[list[str]], Collection[str]]) -> None:
+        self._lookup = lookup
+        self._lock = asyncio.Lock()
+        self._asked: list[str] = []
+        self._answers: dict[str, bool] = {}
+
+    async def has(self, url: str) -> bool:
+        self._asked.append(url)
+        async with self._lock:
+            if url not in self._answers:
+                urls, self._asked = self._asked, []
+                known = await asyncio.to_thread(self._lookup, urls)
+                self._answers |= {asked: asked in known for asked in urls}
+        return self._answers[url]

@@ -1,0 +1,1 @@
+"""The crawl folder: immutable Parquet files, made live by small manifests."""

@@ -1,0 +1,90 @@
+"""The crawl database: one row for each known URL."""
+
+import os
+from typing import Any
+
+import polars as pl
+
+from cobnut.extension_points import Status, datum_schema
+
+from .table import KeyedTable
+
+FETCHED_STATUSES = [Status.FETCHED.value, Status.NOTMODIFIED.value, Status.DUPLICATE.value]
+
+HAS_PAGE = pl.col("segment").is_not_null() & pl.col("status").is_in(FETCHED_STATUSES) & ~pl.col("noindex")
+"""True for the rows whose page belongs in the export."""
+IS_INDEXED = HAS_PAGE & (pl.col("status") != Status.DUPLICATE.value)
+STATUS_LABEL = pl.col("status").replace_strict({s.value: s.label for s in Status}, return_dtype=pl.String)
+
+
+def origin_of(url: pl.Expr) -> pl.Expr:
+    """The column form of `extension_points.origin_of`."""
+    return url.str.replace(r"(?s)^([^:/?#]*):(?://(?:[^/?#]*@)?([^/?#]*))?.*", "$1://$2")
+
+
+def host_of(url: pl.Expr) -> pl.Expr:
+    """The column form of `extension_points.host_of`."""
+    return url.str.extract(r"^[^:/?#]*://(?:[^/?#]*@)?(\[[^\]/]*\]|[^:/?#]*)").fill_null("")
+
+
+class CrawlDb(KeyedTable):
+    kind = "crawl database"
+    key = "url"
+    partition_rows = 250_000
+    schema = datum_schema() | {
+        "origin": pl.String(),
+        # How it was found
+        "seed": pl.Boolean(),
+        "sitemap": pl.Boolean(),
+        "hops": pl.Int32(),  # redirects, or levels of sitemap index, that led to it
+        "found_on": pl.String(),
+        "found_in": pl.List(pl.UInt64()),  # the shapes of pages that link to it, until it is fetched
+        "generated_at": pl.Int64(),  # with generate.update.crawldb: when it went on a fetch list
+        # Its last fetch
+        "code": pl.Int32(),
+        "reason": pl.String(),
+        "elapsed": pl.Int32(),
+        "etag": pl.String(),
+        "last_modified": pl.String(),
+        # Its latest parsed content
+        "segment": pl.String(),
+        "part": pl.String(),
+        "noindex": pl.Boolean(),
+        "canonical": pl.String(),
+        "duplicate_of": pl.String(),
+        "shape": pl.UInt64(),
+        "wording": pl.UInt32(),
+        "children": pl.List(pl.String()),  # every document that has been found within it
+        # The generations in which its page or status, and its score, last changed enough to be indexed again
+        "changed": pl.Int64(),
+        "rescored": pl.Int64(),
+        "deleted": pl.Boolean(),
+    }
+
+    def blank(self) -> dict[str, Any]:
+        return super().blank() | {
+            "id": os.urandom(8).hex(),
+            "roots": None,  # {"file", "mode"}: the scope's roots, kept until the seeds change
+            "changed": 0,  # the last generation in which any row's `changed` was set
+            "deduplicated": 0,  # the generation up to which dedup has looked
+            "pages_fetched": 0,
+            "waiting": 0,  # about how many URLs have never been fetched
+        }
+
+    def live_files(self) -> list[str]:
+        return [*super().live_files(), *([self.state["roots"]["file"]] if self.state["roots"] else [])]
+
+    @classmethod
+    def new_rows(cls, given: pl.DataFrame) -> pl.DataFrame:
+        """Unfetched rows, with whichever columns `given` has taken from it."""
+
+        def column(name: str, kind: pl.DataType) -> pl.Expr:
+            if name in given.columns:
+                return pl.col(name).cast(kind)
+            if name == "origin":
+                return origin_of(pl.col("url")).alias(name)
+            is_zero = kind == pl.Boolean or kind.is_signed_integer() or kind.is_float()
+            default = Status.UNFETCHED.value if name == "status" else 0 if is_zero else None
+            return pl.lit(default).cast(kind).alias(name)
+
+        return given.with_columns(column(name, kind) for name, kind in cls.schema.items()).select(list(cls.schema))

@@ -1,0 +1,65 @@
+"""The link database: who links to each URL, and with what anchor."""
+
+import polars as pl
+
+from .table import Table
+
+_IS_LINK = pl.col("target").is_not_null() & pl.col("source").is_not_null()
+
+
+class LinkDb(Table):
+    """Partitioned by target. Beside links it stores two kinds of marker.
+
+    A row without a target says that its source was fetched anew, which voids that source's older links.
+    A row without a source says that its target lost a link, so that an index can notice.
+    """
+
+    kind = "link database"
+    key = "target"
+    partition_rows = 1_000_000
+    schema = pl.Schema({"target": pl.String(), "source": pl.String(), "anchor": pl.String(), "generation": pl.Int64()})
+
+    def scan(self, partition: int) -> pl.LazyFrame:
+        return self._with_voided(self.raw(partition)).filter(_IS_LINK & pl.col("voided").is_null()).drop("voided")
+
+    def inlinks(self, targets: pl.Series) -> pl.DataFrame:
+        """The links to these URLs."""
+        found = [
+            self.scan(partition).filter(pl.col("target").is_in(wanted["target"].implode())).collect()
+            for partition, wanted in self.by_partition(targets.to_frame("target")).items()
+        ]
+        return pl.concat(found) if found else self.empty()
+
+    def retitled_since(self, partition: int, generation: int) -> pl.Series:
+        """The targets that have gained a new anchor text, or lost a link, after this generation."""
+        rows = self._with_voided(self.raw(partition)).filter(pl.col("target").is_not_null())
+        rows = rows.select("target", "anchor", "voided", "generation")
+        recent = rows.filter(pl.max_horizontal("voided", "generation") > generation).collect()
+        lost = recent.filter(pl.col("voided").is_not_null() | pl.col("anchor").is_null())["target"]
+        gained = recent.filter(pl.col("anchor") != "").select("target", "anchor").unique()
+        earlier = rows.filter(pl.col("generation") <= generation, pl.col("target").is_in(gained["target"].implode()))
+        gained = gained.lazy().join(earlier, on=["target", "anchor"], how="anti").collect()
+        return pl.concat([lost, gained["target"]]).unique()
+
+    def merge(self, rows: pl.DataFrame, *, is_base: bool) -> pl.DataFrame:
+        if not rows["target"].has_nulls():
+            return rows.sort("target")
+        judged = self._with_voided(rows.lazy()).collect()
+        is_void = _IS_LINK & pl.col("voided").is_not_null()
+        markers = judged.filter(~_IS_LINK | is_void).select(
+            "target",
+            source=pl.when(pl.col("target").is_null()).then("source"),
+            anchor=pl.lit(None, pl.String),
+            generation=pl.max_horizontal("voided", "generation"),
+        )
+        markers = markers.group_by("target", "source", "anchor").agg(pl.col("generation").max())
+        if is_base:
+            markers = markers.drop_nulls("target")
+        return pl.concat([judged.filter(_IS_LINK & ~is_void).drop("voided"), markers]).sort("target")
+
+    @staticmethod
+    def _with_voided(rows: pl.LazyFrame) -> pl.LazyFrame:
+        """Adds `voided`: the generation in which a link's source was fetched anew, if that has happened."""
+        refetched = rows.filter(pl.col("target").is_null()).group_by("source").agg(voided=pl.col("generation").max())
+        voided = pl.when(pl.col("voided") > pl.col("generation")).then("voided")
+        return rows.join(refetched, on="source", how="left").with_columns(voided=voided)

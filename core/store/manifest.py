@@ -1,0 +1,95 @@
+"""A folder whose state is one JSON manifest."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
+
+import orjson
+
+from cobnut.core.storage import Folder
+from cobnut.extension_points import LockedError, StoreError
+
+FORMAT_VERSION = 1
+
+
+class Store:
+    """A snapshot of a store. Each commit creates the next numbered manifest, or fails if another writer did."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, folder: Folder | str | os.PathLike[str]) -> None:
+        self.folder = folder if isinstance(folder, Folder) else Folder(folder)
+        self._manifests = self.folder / "manifest"
+        self.generation = 0
+        """The number of commits so far."""
+        self.state: dict[str, Any] = self.blank()
+        self.refresh()
+
+    def blank(self) -> dict[str, Any]:
+        """The state before the first commit."""
+        return {}
+
+    def live_files(self) -> Iterable[str]:
+        return ()
+
+    @property
+    def exists(self) -> bool:
+        return self.generation > 0
+
+    def require(self) -> Self:
+        if not self.exists:
+            raise StoreError(f"there is no {self.kind} at {self.folder}")
+        return self
+
+    def refresh(self) -> None:
+        """Move on to the latest commit."""
+        while numbers := self._numbers():
+            name = _manifest_name(max(numbers))
+            try:
+                self.state = self._decode(self._manifests.get(name), self._manifests.locate(name))
+            except FileNotFoundError:
+                continue  # a writer has just replaced it
+            self.generation = max(numbers)
+            return
+
+    def commit(self, **changes: Any) -> None:
+        """Change the state, all at once or not at all."""
+        state = self.state | changes
+        data = orjson.dumps({"format": FORMAT_VERSION, "kind": self.kind, "state": state})
+        try:
+            self._manifests.put(_manifest_name(self.generation + 1), data, if_absent=True)
+        except FileExistsError:
+            raise LockedError(f"another writer has changed {self.folder}") from None
+        self._manifests.delete([_manifest_name(self.generation)])
+        self.state, self.generation = state, self.generation + 1
+
+    def sweep(self) -> None:
+        """Delete the files that no manifest names. Call it only while no task is writing here."""
+        if self.folder.is_pinned():
+            return
+        live = set(self.live_files())
+        self.folder.delete(name for name in self.folder.files() if ".parquet" in name and name not in live)
+        self._manifests.delete(set(self._manifests.files()) - {_manifest_name(self.generation)})
+
+    def _numbers(self) -> list[int]:
+        stems = (name.removesuffix(".json") for name in self._manifests.files())
+        return [int(stem) for stem in stems if stem.isdigit()]
+
+    def _decode(self, data: bytes, path: str) -> dict[str, Any]:
+        try:
+            manifest = orjson.loads(data)
+            version = int(manifest["format"])
+            if version > FORMAT_VERSION:
+                raise StoreError(
+                    f"{self.folder} has format version {version}, and this cobnut reads up to "
+                    f"{FORMAT_VERSION}: upgrade cobnut"
+                )
+            if manifest["kind"] != self.kind:
+                raise StoreError(f"{self.folder} is a {manifest['kind']}, not a {self.kind}")
+            return self.blank() | dict(manifest["state"])
+        except (ValueError, KeyError, TypeError):
+            raise StoreError(f"{path} is damaged") from None
+
+
+def _manifest_name(generation: int) -> str:
+    return f"{generation:012d}.json"

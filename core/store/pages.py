@@ -1,0 +1,82 @@
+"""Reads the latest version of pages from the segments that the crawl database points to."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+
+from cobnut.core.storage import Folder
+from cobnut.extension_points import Inlink, Page, datum_from, datum_schema, load_json
+
+from .crawldb import HAS_PAGE, CrawlDb
+from .segment import Segment
+
+POINTER_COLUMNS = [*datum_schema(), "segment", "part", "duplicate_of"]
+_DOCUMENT = {
+    "source": "url",
+    "url": "document",
+    "title": "title",
+    "text": "text",
+    "content_type": "document_type",
+    "fetched_at": "document_time",
+    "headers": "headers",
+    "fields": "fields",
+    "metadata": "parse_metadata",
+    "truncated": "truncated",
+}
+_POINTERS_AT_ONCE = 200_000
+
+
+def header_dict(headers: str | None) -> dict[str, str]:
+    """Stored header pairs by lower-case name."""
+    found: dict[str, str] = {}
+    for name, value in load_json(headers):
+        name = name.lower()
+        found[name] = f"{found[name]}\n{value}" if name in found else value
+    return found
+
+
+def documents(pointers: pl.DataFrame, segments: Mapping[str, Folder] | Folder) -> Iterator[pl.DataFrame]:
+    """Crawl database rows joined with their parsed documents, one stored part at a time."""
+    for (name,), rows in sorted(pointers.partition_by("segment", as_dict=True).items()):
+        segment = Segment(segments / name if isinstance(segments, Folder) else segments[name]).require()
+        with segment.folder.pinned():
+            segment.refresh()
+            holders = {part: segment.part(part).name for part in rows["part"].unique()}
+            rows = rows.with_columns(pl.col("part").replace_strict(holders))
+            for (part,), wanted in sorted(rows.partition_by("part", as_dict=True).items()):
+                parsed = segment.scan("parse", [segment.part(part)]).filter(
+                    pl.col("source").is_in(wanted["url"].implode()), pl.col("failure").is_null(), ~pl.col("noindex")
+                )
+                found = parsed.select(**{new: old for old, new in _DOCUMENT.items()}).collect()
+                found = found.filter(pl.struct("url", "document").is_last_distinct())
+                yield found.join(wanted, on="url", maintain_order="left")
+
+
+def all_documents(db: CrawlDb, segments: Folder) -> Iterator[pl.DataFrame]:
+    """`documents` for the whole crawl, holding the pointers of only a few segments at a time."""
+    live = db.scan_all().filter(HAS_PAGE)
+    sizes = live.group_by("segment").len().collect(engine="streaming").sort("segment")
+    for batch in sizes.with_columns(batch=pl.col("len").cum_sum() // _POINTERS_AT_ONCE).partition_by("batch"):
+        pointers = live.filter(pl.col("segment").is_in(batch["segment"].implode())).select(POINTER_COLUMNS)
+        yield from documents(pointers.collect(engine="streaming"), segments)
+
+
+def page_from(row: Mapping[str, Any]) -> Page:
+    """A `Page` from a row of `documents`, which may also have the list columns sources and anchors."""
+    return Page(
+        url=row["document"],
+        title=row["title"],
+        text=row["text"],
+        content_type=row["document_type"],
+        fetched_at=datetime.fromtimestamp(row["document_time"] / 1000, UTC),
+        fields=load_json(row["fields"]),
+        truncated=row["truncated"],
+        duplicate_of=row["duplicate_of"],
+        segment=row["segment"],
+        datum=datum_from(row),
+        headers=header_dict(row["headers"]),
+        metadata=load_json(row["parse_metadata"]),
+        inlinks=list(map(Inlink, row.get("sources") or (), row.get("anchors") or ())),
+    )
