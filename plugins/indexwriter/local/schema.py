@@ -1,0 +1,83 @@
+"""The embedded index's fields and its idea of a word, shared by the writer and the searcher."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cobnut.extension_points import LockedError, StoreError
+
+if TYPE_CHECKING:
+    import tantivy
+
+WEIGHTS = {"title": 2.0, "anchor": 1.0, "url": 0.5, "content": 1.0, "other": 0.5}
+"""The fields in which a word is looked for, and what a match in each is worth."""
+
+GAP = "\x1f"
+"""Put between the characters of scripts that are written without spaces, and taken out for display."""
+
+# Thai and Lao, Myanmar, Khmer, kana, Han, Hangul. Text, so that it is compiled only when needed.
+_UNSPACED = (
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+    "\uff66-\uff9f\U00020000-\U0003ffff]+"
+)
+
+
+def spaced(text: str) -> str:
+    """Text for the analyzer. Each CJK character becomes a word, so that a CJK word is found as a phrase."""
+    if text.isascii():
+        return text
+    return re.sub(_UNSPACED, lambda run: GAP + GAP.join(run[0]) + GAP, unicodedata.normalize("NFC", text))
+
+
+@cache
+def analyzer() -> tantivy.TextAnalyzer:
+    from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
+
+    builder = TextAnalyzerBuilder(Tokenizer.simple())
+    for step in (Filter.remove_long(130), Filter.lowercase(), Filter.ascii_fold(), Filter.stemmer("english")):
+        builder = builder.filter(step)
+    return builder.build()
+
+
+@cache
+def schema() -> tantivy.Schema:
+    from tantivy import SchemaBuilder
+
+    builder = SchemaBuilder()
+    builder.add_text_field("id", stored=True, fast=True, tokenizer_name="raw", index_option="basic")
+    builder.add_text_field("label", tokenizer_name="raw", index_option="basic")
+    builder.add_float_field("boost", stored=True, fast=True)
+    for name in WEIGHTS:
+        builder.add_text_field(name, stored=name in ("title", "content"), tokenizer_name="words")
+    builder.add_json_field("fields", tokenizer_name="words")
+    return builder.build()
+
+
+def location(folder: str) -> Path:
+    return Path(folder, "local")
+
+
+def open_index(path: Path) -> tantivy.Index:
+    """The index in an existing folder, made if there is none."""
+    from tantivy import Index
+
+    index = Index(schema(), str(path))
+    index.config_reader("manual")  # the default leaves a thread polling meta.json
+    index.register_tokenizer("words", analyzer())
+    return index
+
+
+@contextmanager
+def translating_errors(action: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:  # tantivy raises ValueError for everything
+        if "LockBusy" in str(error):
+            raise LockedError(f"{path}: another process is writing to this search index") from error
+        raise StoreError(f"{path}: cannot {action} the search index: {error}") from error
