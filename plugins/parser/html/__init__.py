@@ -1,0 +1,99 @@
+"""parse-html: a page's title, text, links and instructions to robots."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from cobnut.extension_points import Configuration, Content, Outlink, Parse, Parser, Setting
+
+from ..links import Resolver
+from ..text import decode
+from .head import base_of, read_meta, title_of
+from .limits import cut_to_limits
+from .tree import Tree
+
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborNode
+
+_LINK_ATTRIBUTES = {
+    **dict.fromkeys(["a", "area", "link"], "href"),
+    **dict.fromkeys(["frame", "iframe", "script", "img", "source"], "src"),
+}
+_LONGEST_ANCHOR = 1000
+
+
+class HtmlParser(Parser):
+    """Reads HTML as a browser without JavaScript does."""
+
+    content_types = ("text/html", "application/xhtml+xml")
+    settings = (
+        Setting(
+            "parser.html.outlinks.ignore_tags",
+            "img,script,source",
+            list,
+            "Tags that give no links, out of a, area, link, frame, iframe, script, img and source.",
+        ),
+        Setting(
+            "parser.html.outlinks.ignore_rels",
+            "stylesheet,icon,apple-touch-icon,apple-touch-icon-precomposed,apple-touch-startup-image,"
+            "mask-icon,fluid-icon,image_src,manifest,preload,modulepreload,prefetch,preconnect,dns-prefetch,"
+            "search,pingback,webmention,edituri,wlwmanifest,profile,https://api.w.org/",
+            list,
+            "Values of rel that mark a <link> as something other than a page, so that it is not followed.",
+        ),
+        Setting("parser.html.form.use_action", False, bool, "Whether the action of a GET form is a link."),
+        Setting(
+            "parser.html.outlinks.htmlnode_metadata_name",
+            description="If set, each link's metadata holds the name of its tag under this key.",
+        ),
+    )
+
+    def __init__(self, conf: Configuration) -> None:
+        ignored = {tag.lower() for tag in conf.get_list("parser.html.outlinks.ignore_tags")}
+        self._attributes = {tag: name for tag, name in _LINK_ATTRIBUTES.items() if tag not in ignored}
+        if conf.get_bool("parser.html.form.use_action"):
+            self._attributes["form"] = "action"
+        self._link_tags = frozenset(self._attributes)
+        self._ignored_rels = {rel.lower() for rel in conf.get_list("parser.html.outlinks.ignore_rels")}
+        self._tag_key = conf["parser.html.outlinks.htmlnode_metadata_name"]
+        self._robot_names = {"robots", conf["http.agent.name"].lower() or "robots"}
+
+    def parse(self, content: Content) -> Parse:
+        encoding, markup = decode(content)
+        markup, truncated = cut_to_limits(markup)
+        tree = Tree(markup, self._link_tags)
+        parse = Parse(title=title_of(tree), markup=markup, truncated=truncated)
+        resolver = Resolver(base_of(tree, content.url), encoding)
+        read_meta(tree, parse, content, resolver, self._robot_names)
+        parse.metadata["encoding"] = encoding
+        parse.outlinks = self._outlinks(tree, resolver)
+        parse.text = tree.take_text()
+        return parse
+
+    def _outlinks(self, tree: Tree, resolver: Resolver) -> list[Outlink]:
+        links = []
+        for node in tree.links:
+            tag, attributes = node.tag or "", node.attributes
+            name = self._attributes.get(tag)
+            if name not in attributes or not (url := resolver[attributes[name] or ""]):
+                continue
+            if "rel" in attributes:
+                rels = (attributes["rel"] or "").lower().replace(",", " ").split()
+                if "nofollow" in rels or (tag == "link" and not self._ignored_rels.isdisjoint(rels)):
+                    continue
+            if tag == "a":
+                anchor = " ".join(node.text()[:_LONGEST_ANCHOR].replace("\0", " ").split())
+                if not anchor and node.first_child is None:
+                    continue
+                anchor = anchor or _image_texts(node)
+            elif tag == "form" and (attributes.get("method") or "").lower() == "post":
+                continue
+            else:
+                anchor = " ".join((attributes.get("alt") or "").split())
+            links.append(Outlink(url, anchor, 0.0, {self._tag_key: tag} if self._tag_key else None))
+        return links
+
+
+def _image_texts(link: LexborNode) -> str:
+    texts = (node.attrs.sget("alt") for node in link.traverse() if node.tag == "img")
+    return " ".join(" ".join(texts).split())

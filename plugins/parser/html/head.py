@@ -1,0 +1,70 @@
+"""What a page says about itself: title, base, meta tags, canonical URL and refresh (WHATWG HTML)."""
+
+import re
+from collections.abc import Container
+
+from cobnut.extension_points import Content, Parse
+
+from ..links import Resolver, absolute
+from .tree import Tree
+
+_SPACES = re.compile(r"[ \t\n\f\r]+")
+_WORDS = re.compile(r"[\w-]+(?:\s*:\s*[\w-]+)?")  # so that max-image-preview:none is not taken for none
+_REFRESH = re.compile(r"\s*[\d.]+(?:$|(?=[;,\s])\s*[;,]?\s*(?:url\s*=\s*)?(.*))", re.I | re.S | re.A)
+_CANONICAL_HEADER = re.compile(r"""<([^<>]*)>[^<]*?;\s*rel\s*=\s*"?canonical\b""", re.I)
+
+
+def title_of(tree: Tree) -> str:
+    for title in tree.tags["title"][:20]:
+        ancestor = title.parent
+        while ancestor is not None and ancestor.tag not in ("svg", "math"):
+            ancestor = ancestor.parent
+        if ancestor is None:
+            return _SPACES.sub(" ", title.text()).strip(" ")
+    return ""
+
+
+def base_of(tree: Tree, url: str) -> str:
+    href = next((base.attrs.sget("href") for base in tree.tags["base"] if "href" in base.attrs), None)
+    return (href and absolute(url, href)) or url
+
+
+def read_meta(tree: Tree, parse: Parse, content: Content, resolver: Resolver, robots: Container[str]) -> None:
+    """Fill in `metadata`, `noindex`, `nofollow`, `refresh` and `canonical`."""
+    values: dict[str, list[str]] = {}
+    refreshes = [content.headers.get("refresh", "")]
+    for meta in tree.tags["meta"]:
+        attributes = meta.attributes
+        if (value := attributes.get("content")) is None:
+            continue
+        if name := (attributes.get("name") or "").strip().lower():
+            values.setdefault(name, []).append(value)
+        if name in robots:
+            words = _WORDS.findall(value.lower())
+            parse.noindex |= "noindex" in words or "none" in words
+            parse.nofollow |= "nofollow" in words or "none" in words
+        # A refresh within <noscript> leads away from the page, to one that asks for JavaScript.
+        is_refresh = (attributes.get("http-equiv") or "").strip().lower() == "refresh"
+        if is_refresh and (parent := meta.parent) and parent.tag != "noscript":
+            refreshes.append(value)
+    parse.metadata = {name: found[0] if len(found) == 1 else found for name, found in values.items()}
+    parse.refresh = _refresh_target(refreshes, content.url, resolver)
+    parse.canonical = _canonical(tree, content, resolver)
+
+
+def _refresh_target(refreshes: list[str], url: str, resolver: Resolver) -> str | None:
+    refresh = next(filter(None, map(_REFRESH.match, refreshes)), None)
+    if refresh is None or not (reference := refresh[1]):
+        return None
+    if reference[0] in "'\"":
+        reference = reference[1:].partition(reference[0])[0]
+    target = (resolver[reference] or url).removesuffix("#")
+    return None if target == url else target
+
+
+def _canonical(tree: Tree, content: Content, resolver: Resolver) -> str | None:
+    for link in tree.tags["link"]:
+        if "canonical" in link.attrs.sget("rel").lower().split() and (href := link.attrs.sget("href")):
+            return (resolver[href] or "").removesuffix("#") or None
+    header = _CANONICAL_HEADER.search(content.headers.get("link", ""))
+    return absolute(content.url, header[1]) if header else None
