@@ -1,0 +1,34 @@
+"""Host names in rule files, spelt as they are in normalized URLs."""
+
+import re
+from collections.abc import Iterator
+
+from cobnut.extension_points import RuleFile, host_of, resolve
+
+_PLAIN = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
+_NAME = re.compile(r"\[[0-9a-f:.]+\]|[^\s/:?#@*\\,;\"']+")
+
+
+def read_host(text: str, file: RuleFile, line: int) -> str:
+    """The host that a rule names, in lower case and punycode. Anything more than a host is an error."""
+    name = text.lower().strip(".")
+    if _PLAIN.fullmatch(name):
+        return name
+    try:
+        if _NAME.fullmatch(name):
+            return host_of(resolve("http://host/", f"//{name}/"))
+    except ValueError:
+        pass
+    raise file.error(line, f"expected a host name such as example.org, with no scheme, port or path: {text}")
+
+
+def host_name(url: str) -> str:
+    """The URL's host as `read_host` would give it."""
+    return host_of(url).lower().rstrip(".")
+
+
+def with_parents(host: str) -> Iterator[str]:
+    """`a.example.org`, `example.org`, `org`."""
+    while host:
+        yield host
+        host = host.partition(".")[2]
