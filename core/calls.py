@@ -99,7 +99,10 @@ class PluginWatch:
         for plugin in counters.get("plugin_failures", {}):
             # A round of a few bad pages in a healthy crawl is not the plugin's fault.
             for counts, least in ((self._totals, 1 if nothing_stored else self._FEW), (counters, self._MANY)):
-                failures, items = counts.value("plugin_failures", plugin), counts.value("plugin_items", plugin)
+                failures, items = (
+                    counts.value("plugin_failures", plugin),
+                    counts.value("plugin_items", plugin),
+                )
                 if failures >= least and failures * 2 > items:
                     self._totals.clear()
                     raise PluginError(

@@ -89,7 +89,9 @@ def _included(conf: Configuration, ids: Sequence[str]) -> Iterable[str]:
         found = [name for name in ids if matches(name)]
         if not found and alternative in nutch_names():
             if (counterpart := nutch_names()[alternative]) not in ids:
-                log.warning("%s: Nutch's %s has no counterpart in cobnut, and is left out", where, alternative)
+                log.warning(
+                    "%s: Nutch's %s has no counterpart in cobnut, and is left out", where, alternative
+                )
                 continue
             found = [counterpart]
         if not found:

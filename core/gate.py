@@ -36,7 +36,9 @@ class Verdicts:
             if reason:
                 self.refusals.setdefault(position, reason)
 
-    def apply(self, plugin: Extension, method: Callable[[list[str]], Sequence[str | None]], reason: str) -> None:
+    def apply(
+        self, plugin: Extension, method: Callable[[list[str]], Sequence[str | None]], reason: str
+    ) -> None:
         """Pass the URLs still standing through a plugin, which answers None to refuse one."""
         positions: Sequence[int] = range(len(self.urls))
         urls = self.urls
@@ -72,7 +74,9 @@ class Gate:
         self._fetchable = tuple(f"{scheme}:" for protocol in protocols for scheme in protocol.schemes)
         self._known = (*self._fetchable, *(f"{scheme}:" for scheme in _STANDARD_SCHEMES))
 
-    def admit(self, urls: Sequence[str], scope: str, *, normalize: bool = True, filter: bool = True) -> Verdicts:
+    def admit(
+        self, urls: Sequence[str], scope: str, *, normalize: bool = True, filter: bool = True
+    ) -> Verdicts:
         """Everything that a URL must pass to enter the crawl, but for the crawl's scope."""
         verdicts = Verdicts(urls)
         if urls and max(map(len, urls)) > self._max_length:

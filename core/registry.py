@@ -40,6 +40,7 @@ POINTS: dict[type[Extension], Point] = {
     points.FetchSchedule: Point(("fetched",)),
     points.IndexingFilter: Point(("filter",), "indexingfilter.order"),
     points.IndexWriter: Point(("write",)),
+    points.Exchange: Point(("matches",)),
     points.Searcher: Point(("search",)),
 }
 
@@ -135,7 +136,9 @@ class Registry:
         for extensions in self.manager.subset_hook_caller("cobnut_extensions", others)():
             for extension in extensions:
                 is_class = isinstance(extension, type)
-                entry = Registered(source, extension if is_class else type(extension), None if is_class else extension)
+                entry = Registered(
+                    source, extension if is_class else type(extension), None if is_class else extension
+                )
                 if not entry.points:
                     raise TypeError(f"{entry.kind.__name__} subclasses no extension point")
                 self.extensions.append(entry)

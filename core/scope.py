@@ -100,7 +100,10 @@ class Judge:
             found = self._judge(unknown)
             for position, url in enumerate(unknown):
                 target, refusal = found[position]
-                self.verdicts[url] = (shown(target) if refusal and refusal != OUT_OF_SCOPE else target, refusal)
+                self.verdicts[url] = (
+                    shown(target) if refusal and refusal != OUT_OF_SCOPE else target,
+                    refusal,
+                )
 
     def source_refusal(self, source: str, target: str) -> str | None:
         """What `db.ignore.internal.links` and `db.ignore.external.links` say of a link."""

@@ -64,7 +64,9 @@ class Folder:
                 return bytes(_DISK.get_range(self.locate(name), start=span[0], end=span[1]))
             return bytes(_DISK.get(self.locate(name)).bytes())
 
-    def put(self, name: str, data: bytes | memoryview, *, if_absent: bool = False, durable: bool = True) -> None:
+    def put(
+        self, name: str, data: bytes | memoryview, *, if_absent: bool = False, durable: bool = True
+    ) -> None:
         """Write a file. With `if_absent`, raise `FileExistsError` rather than replace one."""
         path = self.locate(name)
         with self._translating_errors("write", name):
@@ -130,7 +132,9 @@ class Folder:
             since = time.strftime("%Y-%m-%d %H:%M:%S")
             with self._translating_errors("write", _LOCK_FILE):
                 file.truncate(0)
-                file.write(f"process {os.getpid()} on {socket.gethostname()} ({command}) since {since}".encode())
+                file.write(
+                    f"process {os.getpid()} on {socket.gethostname()} ({command}) since {since}".encode()
+                )
             yield
 
     @contextmanager
@@ -154,7 +158,11 @@ class Folder:
         return False
 
     def _entries(self) -> list[os.DirEntry[str]]:
-        with suppress(FileNotFoundError), self._translating_errors("read", ""), os.scandir(self.path) as found:
+        with (
+            suppress(FileNotFoundError),
+            self._translating_errors("read", ""),
+            os.scandir(self.path) as found,
+        ):
             return list(found)
         return []
 

@@ -25,7 +25,8 @@ _DATED = (
 )
 _IS_DATED = re.compile(_DATED).search
 _DATE_WORDS = re.compile(
-    r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\b", re.IGNORECASE
+    r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\b",
+    re.IGNORECASE,
 )
 _ID = re.compile(r"(?=[\w-]*\d)[\w-]{12,}", re.ASCII)
 _NUMERALS = b"0123456789 \n\t-+.,:/"

@@ -188,7 +188,13 @@ class DAG:
     def _edge_problem(self, edge: Edge) -> str | None:
         if missing := {edge.source, edge.target} - self.vertices.keys():
             return f"names no vertex: {', '.join(sorted(missing))}"
-        if sum((e.source, e.target, e.channel) == (edge.source, edge.target, edge.channel) for e in self.edges) > 1:
+        if (
+            sum(
+                (e.source, e.target, e.channel) == (edge.source, edge.target, edge.channel)
+                for e in self.edges
+            )
+            > 1
+        ):
             return f"carries channel {edge.channel} twice"
         if (edge.key is None) == (edge.movement is Movement.SCATTER_GATHER):
             return "needs a key" if edge.key is None else "has a key, but is not scatter-gather"
@@ -202,7 +208,9 @@ class DAG:
         inputs = [edge for edge in self.edges if edge.target == vertex.name]
         where = f"DAG {self.name}: vertex {vertex.name}"
         if any(edge.pipelined for edge in inputs):
-            if vertex.parallelism or any(not e.pipelined and e.movement is not Movement.BROADCAST for e in inputs):
+            if vertex.parallelism or any(
+                not e.pipelined and e.movement is not Movement.BROADCAST for e in inputs
+            ):
                 raise DagError(f"{where} runs a task for each part: no parallelism, other inputs broadcast")
             return None
         counts = {tasks[edge.source] for edge in inputs if edge.movement is Movement.ONE_TO_ONE}

@@ -1,6 +1,6 @@
 """The extension points. Each class's docstring is its contract."""
 
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from typing import ClassVar
 
 import attrs
@@ -76,9 +76,10 @@ class Parser(Extension):
 
     content_types: ClassVar[Sequence[str]] = ()
 
-    def parse(self, content: Content) -> Parse | Sequence[Parse]:
-        """Return the document, or a list of it and then the documents within it, each with its own `url`.
+    def parse(self, content: Content) -> Parse | Iterable[Parse | Content]:
+        """Return the document, or yield it and then the documents within it, each with its own `url`.
 
+        A `Content` among those, such as a member of an archive, is parsed in turn by the parser for its type.
         Raise `ParseError` for content that is at fault; the next parser for the type is then tried.
         """
         raise NotImplementedError
@@ -168,6 +169,9 @@ class FetchSchedule(Extension):
 class IndexingFilter(Extension):
     """Fills in the document that index writers receive for a page."""
 
+    wants_inlinks: ClassVar[bool] = False
+    wants_outlinks: ClassVar[bool] = False
+
     def filter(self, document: Document, page: Page) -> Document | None:
         """Return the document for the next filter, or None to keep the page out of every index."""
         raise NotImplementedError
@@ -200,11 +204,26 @@ class IndexWriter(Extension):
     def delete(self, url: str) -> None:
         """Remove the document with this id, if there is one."""
 
-    def commit(self) -> None:
-        """Make everything since `open` durable and visible."""
+    def commit(self) -> Mapping[str, str] | None:
+        """Make everything since `open` durable and visible.
+
+        Return the reason for each id that the index refused; the next run sends those again.
+        """
+        return None
 
     def close(self) -> None:
         """Release what `open` took; called after failures too."""
+
+
+class Exchange(Extension):
+    """Routes documents to index writers. `exchanges.xml` says which writers each use of it feeds."""
+
+    def check(self, parameters: Mapping[str, str], where: str) -> None:
+        """Raise `ConfigError`, starting with `where`, unless these `<params>` will do."""
+
+    def matches(self, document: Document, parameters: Mapping[str, str]) -> bool:
+        """Whether the document goes to the writers of the exchange that has these `<params>`."""
+        raise NotImplementedError
 
 
 class Searcher(Extension):
@@ -213,3 +232,7 @@ class Searcher(Extension):
     def search(self, folder: str, query: str, limit: int, offset: int) -> Sequence[Hit]:
         """The best hits first. `folder` is the crawl's index folder, and `query` is as the user typed it."""
         raise NotImplementedError
+
+    def explain(self, folder: str, query: str, url: str) -> Sequence[tuple[str, float]]:
+        """Why a hit scored as it did: each contribution or factor, described in a few words."""
+        return ()

@@ -1,6 +1,6 @@
 """The records that plugins receive and return. Times in milliseconds count from the Unix epoch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from enum import IntEnum
 from typing import Any
@@ -61,6 +61,12 @@ class Request:
     """How much of the decoded body to keep."""
     check_address: Callable[[str], None] | None = None
     """To be called with each IP address before connecting to it; raises `FetchError` to forbid it."""
+    subrequest: "Callable[[str], Awaitable[Response]] | None" = None
+    """For an async protocol that narrows `handles`: fetches a URL through the plain protocol for its scheme.
+
+    robots.txt, the delay and the address check apply, and a refusal raises `FetchError`. It follows no
+    redirect. The first call for `url` itself is this request, and is not delayed.
+    """
 
 
 @attrs.frozen
@@ -164,7 +170,9 @@ class Page:
     metadata: dict[str, Any] = attrs.field(factory=dict, repr=False)
     """The metadata of the content and of the parse."""
     inlinks: Sequence[Inlink] = attrs.field(default=(), repr=False)
-    """Filled in for indexing filters only."""
+    """Filled in if an indexing filter has `wants_inlinks`."""
+    outlinks: Sequence[Outlink] = attrs.field(default=(), repr=False)
+    """Filled in if an indexing filter has `wants_outlinks`."""
 
 
 @attrs.define

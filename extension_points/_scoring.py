@@ -71,7 +71,8 @@ class ScoringFilter(Extension):
     def update_scores(self, datums: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
         """The batch form of `update_score`: return `datums`, changed but in the same order.
 
-        `links` has the columns target, source, score and metadata, in no particular order.
+        `links` has the columns target, source, score and metadata, in no particular order. Links to one
+        target with the same metadata may come as one row, with the sum of their scores.
         """
         inlinks: defaultdict[str, list[Inlink]] = defaultdict(list)
         ranked = links.sort("score", "source", descending=[True, False])

@@ -106,7 +106,9 @@ class Scheduler:
 
     def _advance_stage(self, stage: _Stage) -> None:
         vertex = stage.vertex
-        unfinished = [e for e in self._dag.edges if e.target == vertex.name and e.source not in self.run.finished]
+        unfinished = [
+            e for e in self._dag.edges if e.target == vertex.name and e.source not in self.run.finished
+        ]
         if not all(edge.pipelined for edge in unfinished):
             return
         while stage.waiting:

@@ -94,9 +94,14 @@ class RunningTask(Task):
                 compression: Compression = "lz4" if any(r.edge.pipelined for r in routes) else "zstd"
                 files[channel] = Folder(folder).write_table(channel, frame, compression)
             for route in routes:
-                if route.edge.lifetime is Lifetime.PERSISTED and route.edge.movement is not Movement.SCATTER_GATHER:
+                if (
+                    route.edge.lifetime is Lifetime.PERSISTED
+                    and route.edge.movement is not Movement.SCATTER_GATHER
+                ):
                     size = int(frame.estimated_size())
-                    blocks[route.number] = {None: Block(frame.height, size, None, folder or "", files[channel])}
+                    blocks[route.number] = {
+                        None: Block(frame.height, size, None, folder or "", files[channel])
+                    }
                 else:
                     blocks[route.number] = shuffle.pack(frame, route, assignment.scratch)
         counters = Counters().merge(self.counters)

@@ -47,7 +47,9 @@ class Client:
         """Wait for the queue's turn and ask. `again` says that this URL has just failed."""
         protocol = self.protocol_for(request.url)
         if protocol is None:
-            return Exchange(None, FetchError("no protocol plugin", request.url.partition(":")[0], retry=False), 0, {})
+            return Exchange(
+                None, FetchError("no protocol plugin", request.url.partition(":")[0], retry=False), 0, {}
+            )
         pace = queue.pace
         async with queue.slots:
             await self._take_turn(queue, polite=protocol.polite)

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import uvloop
 
 from cobnut.core.gate import NOT_A_URL, shown
+from cobnut.core.parsing.sitemap import is_named_like_sitemap
 from cobnut.core.runtime import Runtime
 from cobnut.core.scope import OUT_OF_SCOPE
 from cobnut.core.store.segment import LIST, Kind, Outcome
-from cobnut.core.parsing.sitemap import is_named_like_sitemap
 from cobnut.extension_points import Request, host_of, origin_of, resolve
 
 from .addresses import allow_any, require_public
@@ -120,7 +120,9 @@ class Fetcher:
     async def _origin(self, url: str) -> Origin:
         if origin := self._origins.get(name := origin_of(url)):
             return origin
-        return self._add_origin(name, await asyncio.to_thread(queue_of, host_of(url), self._policy.queue_mode))
+        return self._add_origin(
+            name, await asyncio.to_thread(queue_of, host_of(url), self._policy.queue_mode)
+        )
 
     async def _watch(self) -> None:
         """Wait for the round's end: when the queues are empty, time is up, or only laggards are left."""
@@ -207,9 +209,15 @@ class Fetcher:
         if item.not_before:
             await asyncio.sleep(item.not_before - time.monotonic())
         protocol = self._client.protocol_for(url)
-        if protocol and protocol.polite and (rule := await self._permission.refusal(origin, item.request_url)):
+        if (
+            protocol
+            and protocol.polite
+            and (rule := await self._permission.refusal(origin, item.request_url))
+        ):
             reason = f"forbidden by robots.txt, line {rule.line}: {rule.text}"
-            self.outbox.put(row | blank_record(Kind.PAGE, Outcome.GONE, "robots.txt", reason) | origin.state())
+            self.outbox.put(
+                row | blank_record(Kind.PAGE, Outcome.GONE, "robots.txt", reason) | origin.state()
+            )
             return
         validators = {"If-None-Match": row["etag"], "If-Modified-Since": row["last_modified"]}
         conditions = {name: value for name, value in validators.items() if value and policy.conditional}
@@ -244,14 +252,18 @@ class Fetcher:
         truncated = response.truncated or ("partial" if response.status == 206 else None)
         # Part of a page is better than nothing, and worse than the whole one that is stored.
         unwanted = may_retry or record["stored"] or not self._policy.keep_partial
-        if (truncated == "disconnect" and unwanted) or (truncated in ("encoding", "partial") and record["stored"]):
+        if (truncated == "disconnect" and unwanted) or (
+            truncated in ("encoding", "partial") and record["stored"]
+        ):
             record.update(outcome=Outcome.RETRY.value, cause="incomplete body", reason="incomplete body")
             return
         record.update(
             body=response.body,
             size=len(response.body),
             truncated=truncated,
-            content_type=media_type(record["url"], headers.get("content-type"), response.body, sniff=self._policy.sniff),
+            content_type=media_type(
+                record["url"], headers.get("content-type"), response.body, sniff=self._policy.sniff
+            ),
             etag=None if truncated else headers.get("etag"),
             last_modified=None if truncated else headers.get("last-modified"),
         )
@@ -298,11 +310,15 @@ class Fetcher:
             return
         self._claimed.add(target)
         origin = await self._origin(target)
-        if not self._job.owns(origin.queue.key) or (target not in item.chain and await self._known.has(target)):
+        if not self._job.owns(origin.queue.key) or (
+            target not in item.chain and await self._known.has(target)
+        ):
             return
         inherited = {"url": target, "origin": origin.name, "queue": origin.queue.key, "hops": row["hops"] + 1}
         inherited["score"] = row["score"] if policy.redirects_inherit else 0.0
         followed = row | _UNFETCHED | _UNFETCHED_NULLS | inherited
         self._origins[origin.name] = origin  # a new round may have forgotten it while we waited
         chain = (*item.chain, row["url"])
-        self._enqueue(origin.queue, Item(followed, target, chain=chain, got_cookie=item.got_cookie), first=True)
+        self._enqueue(
+            origin.queue, Item(followed, target, chain=chain, got_cookie=item.got_cookie), first=True
+        )

@@ -21,11 +21,25 @@ _MAGIC = {
 _MAGIC_PREFIXES = tuple(_MAGIC)
 _CONTAINED = ("application/vnd.", "application/msword", "application/epub", "application/java-archive")
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-_MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(?:<!--.*?-->\s*)*+<(!doctype\s+)?([\w:]+)", re.I | re.S)
+_MARKUP = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(?:<!--.*?-->\s*)*+<(!doctype\s+)?([\w:]+)", re.I | re.S
+)
 _HTML_TAGS = b"html head body script iframe h1 div font table a style title b br p meta link".split()
-_XML_ROOTS = {b"rss": "application/rss+xml", b"rdf:rdf": "application/rss+xml", b"feed": "application/atom+xml"}
+_XML_ROOTS = {
+    b"rss": "application/rss+xml",
+    b"rdf:rdf": "application/rss+xml",
+    b"feed": "application/atom+xml",
+}
 _HTML = ("text/html", "application/xhtml+xml")
-_VAGUE = ("", UNKNOWN, "binary/octet-stream", "application/unknown", "unknown/unknown", "*/*", "application/x-download")
+_VAGUE = (
+    "",
+    UNKNOWN,
+    "binary/octet-stream",
+    "application/unknown",
+    "unknown/unknown",
+    "*/*",
+    "application/x-download",
+)
 
 
 def media_type(url: str, header: str | None, body: bytes, *, sniff: bool = True) -> str:
@@ -54,6 +68,8 @@ def media_type(url: str, header: str | None, body: bytes, *, sniff: bool = True)
     if declared in _HTML:
         return declared
     # Plain text and XML may quote HTML, so they give way only to a whole HTML document.
-    if root == b"html" or (root in _HTML_TAGS and (vague or not declared.startswith("text/")) and "xml" not in declared):
+    if root == b"html" or (
+        root in _HTML_TAGS and (vague or not declared.startswith("text/")) and "xml" not in declared
+    ):
         return "text/html"
     return ("application/xml" if markup[1] else "text/plain") if declared == UNKNOWN else declared

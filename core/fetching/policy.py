@@ -58,7 +58,9 @@ class Policy:
         self.robots_retries = conf.get_int("http.robots.503.defer.visits.retries")
         self.robots_redirects = conf.get_int("http.robots.redirect.max")
         self.put_off_ms = conf.get_int("http.robots.503.defer.visits.delay")
-        about = "; ".join(filter(None, (conf[f"http.agent.{part}"] for part in ("description", "url", "email"))))
+        about = "; ".join(
+            filter(None, (conf[f"http.agent.{part}"] for part in ("description", "url", "email")))
+        )
         name = "/".join(filter(None, (conf["http.agent.name"], conf["http.agent.version"])))
         self.user_agent = " ".join((f"{name} ({about})" if about else name).split())
 

@@ -50,7 +50,9 @@ class Exchange:
             return Outcome.SUCCESS
         if 300 <= self.code < 400 and self.code != 304:
             # RFC 9110 15: an unknown code counts as the first of its class.
-            return _OUTCOMES.get(self.code, Outcome.REDIR_PERM) if self.headers.get("location") else Outcome.GONE
+            return (
+                _OUTCOMES.get(self.code, Outcome.REDIR_PERM) if self.headers.get("location") else Outcome.GONE
+            )
         return _OUTCOMES.get(self.code, Outcome.RETRY)
 
     @property

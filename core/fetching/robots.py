@@ -12,7 +12,9 @@ from cobnut.extension_points import decode_text, path_of, split_lines
 MAX_BYTES = 1024 * 1024
 """RFC 9309 2.5 asks for at least 500 KiB."""
 
-_LINE = re.compile(r"\s*(user[- ]?agent|allow|dis+al+ow|crawl[- ]?delay|site-?map)\s*[:\s]\s*(.*?)\s*$", re.IGNORECASE)
+_LINE = re.compile(
+    r"\s*(user[- ]?agent|allow|dis+al+ow|crawl[- ]?delay|site-?map)\s*[:\s]\s*(.*?)\s*$", re.IGNORECASE
+)
 _PRODUCT = re.compile(r"\*(?!\S)|[\w.-]+")
 _ESCAPE = re.compile(r"%([0-9a-fA-F]{2})")
 _PLAIN = re.compile(r"[\w./?=&~-]*", re.ASCII).fullmatch
@@ -25,7 +27,11 @@ def _canonical(text: str) -> str:
 
     def respell(escape: re.Match[str]) -> str:
         character = chr(int(escape[1], 16))
-        return character if character.isascii() and (character.isalnum() or character in "-._~") else escape[0].upper()
+        return (
+            character
+            if character.isascii() and (character.isalnum() or character in "-._~")
+            else escape[0].upper()
+        )
 
     # A literal * or $ is matched by its escape (RFC 9309 2.2.3), so those two are always escaped.
     return _ESCAPE.sub(respell, quote(text, safe="%/?:@!&()+,;="))

@@ -87,4 +87,6 @@ class CrawlDb(KeyedTable):
             default = Status.UNFETCHED.value if name == "status" else 0 if is_zero else None
             return pl.lit(default).cast(kind).alias(name)
 
-        return given.with_columns(column(name, kind) for name, kind in cls.schema.items()).select(list(cls.schema))
+        return given.with_columns(column(name, kind) for name, kind in cls.schema.items()).select(
+            list(cls.schema)
+        )

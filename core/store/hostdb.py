@@ -55,7 +55,11 @@ class HostDb(KeyedTable):
     @classmethod
     def combine(cls, rows: pl.DataFrame) -> pl.DataFrame:
         """One row for each origin: the latest state, the latest robots.txt, and the sums."""
-        combined = rows.sort("last_request", maintain_order=True).group_by("origin").agg(
-            pl.col(*_LATEST, "deleted").last(), pl.col(_ROBOTS).drop_nulls().last(), pl.col(_TOTALS).sum()
+        combined = (
+            rows.sort("last_request", maintain_order=True)
+            .group_by("origin")
+            .agg(
+                pl.col(*_LATEST, "deleted").last(), pl.col(_ROBOTS).drop_nulls().last(), pl.col(_TOTALS).sum()
+            )
         )
         return combined.select(list(cls.schema))

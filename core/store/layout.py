@@ -18,7 +18,9 @@ class CrawlFolders:
     history: Folder
 
     @classmethod
-    def under(cls, root: str | os.PathLike[str], **elsewhere: str | os.PathLike[str] | None) -> "CrawlFolders":
+    def under(
+        cls, root: str | os.PathLike[str], **elsewhere: str | os.PathLike[str] | None
+    ) -> "CrawlFolders":
         """The usual layout, but for the stores that are named."""
         top = Folder(root)
         names = [field.name for field in attrs.fields(cls)][1:]

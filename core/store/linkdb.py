@@ -17,10 +17,16 @@ class LinkDb(Table):
     kind = "link database"
     key = "target"
     partition_rows = 1_000_000
-    schema = pl.Schema({"target": pl.String(), "source": pl.String(), "anchor": pl.String(), "generation": pl.Int64()})
+    schema = pl.Schema(
+        {"target": pl.String(), "source": pl.String(), "anchor": pl.String(), "generation": pl.Int64()}
+    )
 
     def scan(self, partition: int) -> pl.LazyFrame:
-        return self._with_voided(self.raw(partition)).filter(_IS_LINK & pl.col("voided").is_null()).drop("voided")
+        return (
+            self._with_voided(self.raw(partition))
+            .filter(_IS_LINK & pl.col("voided").is_null())
+            .drop("voided")
+        )
 
     def inlinks(self, targets: pl.Series) -> pl.DataFrame:
         """The links to these URLs."""
@@ -37,7 +43,9 @@ class LinkDb(Table):
         recent = rows.filter(pl.max_horizontal("voided", "generation") > generation).collect()
         lost = recent.filter(pl.col("voided").is_not_null() | pl.col("anchor").is_null())["target"]
         gained = recent.filter(pl.col("anchor") != "").select("target", "anchor").unique()
-        earlier = rows.filter(pl.col("generation") <= generation, pl.col("target").is_in(gained["target"].implode()))
+        earlier = rows.filter(
+            pl.col("generation") <= generation, pl.col("target").is_in(gained["target"].implode())
+        )
         gained = gained.lazy().join(earlier, on=["target", "anchor"], how="anti").collect()
         return pl.concat([lost, gained["target"]]).unique()
 
@@ -60,6 +68,8 @@ class LinkDb(Table):
     @staticmethod
     def _with_voided(rows: pl.LazyFrame) -> pl.LazyFrame:
         """Adds `voided`: the generation in which a link's source was fetched anew, if that has happened."""
-        refetched = rows.filter(pl.col("target").is_null()).group_by("source").agg(voided=pl.col("generation").max())
+        refetched = (
+            rows.filter(pl.col("target").is_null()).group_by("source").agg(voided=pl.col("generation").max())
+        )
         voided = pl.when(pl.col("voided") > pl.col("generation")).then("voided")
         return rows.join(refetched, on="source", how="left").with_columns(voided=voided)

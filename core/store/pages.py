@@ -47,7 +47,9 @@ def documents(pointers: pl.DataFrame, segments: Mapping[str, Folder] | Folder) -
             rows = rows.with_columns(pl.col("part").replace_strict(holders))
             for (part,), wanted in sorted(rows.partition_by("part", as_dict=True).items()):
                 parsed = segment.scan("parse", [segment.part(part)]).filter(
-                    pl.col("source").is_in(wanted["url"].implode()), pl.col("failure").is_null(), ~pl.col("noindex")
+                    pl.col("source").is_in(wanted["url"].implode()),
+                    pl.col("failure").is_null(),
+                    ~pl.col("noindex"),
                 )
                 found = parsed.select(**{new: old for old, new in _DOCUMENT.items()}).collect()
                 found = found.filter(pl.struct("url", "document").is_last_distinct())

@@ -126,9 +126,13 @@ class KeyedTable(Table):
 
     def lookup(self, keys: pl.Series, partition: int | None = None) -> pl.DataFrame:
         """The rows with these keys. Pass `partition` if they are all known to be in it."""
-        wanted = self.by_partition(keys.to_frame(self.key)) if partition is None else {partition: keys.to_frame()}
+        wanted = (
+            self.by_partition(keys.to_frame(self.key)) if partition is None else {partition: keys.to_frame()}
+        )
         found = [
-            self._latest(self.raw(number).filter(pl.col(self.key).is_in(frame.to_series().implode()))).collect()
+            self._latest(
+                self.raw(number).filter(pl.col(self.key).is_in(frame.to_series().implode()))
+            ).collect()
             for number, frame in wanted.items()
         ]
         return pl.concat(found) if found else self.empty()

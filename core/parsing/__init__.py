@@ -1,0 +1,1 @@
+"""Turns fetch records into documents and links."""

@@ -1,0 +1,1 @@
+"""The steps of a crawl, each as vertices that can run alone or within a round."""

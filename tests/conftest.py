@@ -1,0 +1,47 @@
+import itertools
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from cobnut.core.testing import Site
+from support import QUICK
+
+
+@pytest.fixture(autouse=True)
+def _plain_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy") or name == "NUTCH_CONF_DIR":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def serve():
+    """Starts a site for the length of the test. Each is a host of its own."""
+    numbers = itertools.count(1)
+    with ExitStack() as stack:
+        yield lambda pages=None, **options: stack.enter_context(
+            Site(pages, **{"host": f"127.0.0.{next(numbers)}", **options})
+        )
+
+
+@pytest.fixture
+def crawl(tmp_path):
+    """Crawls from these seeds to the end, with no delay, and returns the open `Crawler`.
+
+    Called again, it continues the same crawl. Tasks run in this process unless `dag.engine` says otherwise.
+    """
+    from cobnut.core import Crawler
+
+    with ExitStack() as stack:
+
+        def run(*seeds, settings=None, plugins=(), conf=None, folder="crawl", rounds=None, **options):
+            settings = {**QUICK, "dag.engine": "inline", **(settings or {})}
+            crawler = Crawler(tmp_path / folder, conf=conf, settings=settings, plugins=plugins)
+            stack.enter_context(crawler)
+            if seeds:
+                crawler.inject(seeds)
+            crawler.reports = list(crawler.rounds(rounds, **options))
+            return crawler
+
+        yield run
