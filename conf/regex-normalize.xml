@@ -24,14 +24,20 @@
     goes only when its value looks like a random token. A second ? belongs to a value, and starts nothing.
   -->
   <regex>
-    <pattern><![CDATA[(?i)([?&])(?<!\?.*\?)(?:(?:(?:jsessionid|phpsessid|aspsessionid[a-z]*|asp\.net_sessionid|cfid|cftoken|oscsid|zenid|utm_[a-z_]+|gclid|gclsrc|dclid|gbraid|wbraid|fbclid|msclkid|yclid|twclid|ttclid|igshid|mc_cid|mc_eid|mkt_tok|_ga|_gl|_hsenc|_hsmi)=[^&]*|sid=[0-9a-f]{32,}|sess(?:ion)?_?id=[0-9a-z]{24,})(?:&|$))+]]></pattern>
+    <pattern><![CDATA[(?i)([?&])(?<!\?.*\?)(?:(?:jsessionid|phpsessid|aspsessionid[a-z]*|asp\.net_sessionid|cfid|cftoken|oscsid|zenid|utm_[a-z_]+|gclid|gclsrc|dclid|gbraid|wbraid|fbclid|msclkid|yclid|twclid|ttclid|igshid|mc_cid|mc_eid|mkt_tok|_ga|_gl|_hsenc|_hsmi|sid(?==[0-9a-f]{32,}\b)|sess(?:ion)?_?id(?==[0-9a-z]{24,}\b))=[^&]*(?:&|$))+]]></pattern>
     <substitution>$1</substitution>
   </regex>
 
-  <!-- An empty query, or separators at the end of one -->
+  <!-- Separators at the end of a query -->
   <regex>
-    <pattern><![CDATA[^([^?]*)(?:\?&*|(\?.*[^&])&+)$]]></pattern>
-    <substitution>$1$2</substitution>
+    <pattern>&amp;+$(?&lt;=\?.*)</pattern>
+    <substitution></substitution>
+  </regex>
+
+  <!-- An empty query -->
+  <regex>
+    <pattern>^([^?]*)\?$</pattern>
+    <substitution>$1</substitution>
   </regex>
 
 </regex-normalize>

@@ -1,4 +1,4 @@
-"""The pieces of a parsed JEXL expression. Each is a function of the variables, and raises if it has no value."""
+"""The pieces of a parsed expression: functions of the variables, which raise if they have no value."""
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence

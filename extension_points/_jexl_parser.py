@@ -191,7 +191,7 @@ class Parser:
         while (rank := PRECEDENCE.get(self._peek(), 0)) >= lowest:
             steps = []
             while PRECEDENCE.get(self._peek()) == rank:
-                symbol, operand = self._tokens.pop().kind, self._nested(lambda: self._binary(rank + 1))  # noqa: B023
+                symbol, operand = self._tokens.pop().kind, self._nested(lambda: self._binary(rank + 1))
                 steps.append((symbol, self._as_pattern(operand) if symbol in ("=~", "!~") else operand))
             if symbol in ("||", "&&"):
                 node = nodes.logical([node, *(operand for _, operand in steps)], symbol == "||")

@@ -1,4 +1,4 @@
-"""One spelling for each URL: the WHATWG URL standard's, with percent-escapes made uniform (RFC 3986, 6.2.2)."""
+"""One spelling for each URL: the WHATWG URL standard's, with uniform percent-escapes (RFC 3986, 6.2.2)."""
 
 import re
 import string
@@ -38,7 +38,9 @@ class BasicNormalizer(Normalizer):
     """Spells a URL as a browser does, without its fragment, and with uniform percent-escapes."""
 
     settings = (
-        Setting("urlnormalizer.basic.host.trim-trailing-dot", False, bool, "Remove a dot that ends the host."),
+        Setting(
+            "urlnormalizer.basic.host.trim-trailing-dot", False, bool, "Remove a dot that ends the host."
+        ),
         Setting(
             "urlnormalizer.basic.slashes.merge",
             False,

@@ -2,7 +2,14 @@
 
 from collections.abc import Sequence
 
-from cobnut.extension_points import ConfigError, Configuration, Normalizer, RuleFile, Setting, java_replacement
+from cobnut.extension_points import (
+    ConfigError,
+    Configuration,
+    Normalizer,
+    RuleFile,
+    Setting,
+    java_replacement,
+)
 
 from ..urlfilter.patterns import Pattern, PatternList
 
@@ -18,7 +25,11 @@ class Rewrites:
         for number, element in enumerate(file.xml("regex-normalize"), 1):
             where = f"{file.name}: rule {number}"
             text, template = (element.findtext(tag, "").strip() for tag in ("pattern", "substitution"))
-            if element.tag != "regex" or not text or {child.tag for child in element} != {"pattern", "substitution"}:
+            if (
+                element.tag != "regex"
+                or not text
+                or {child.tag for child in element} != {"pattern", "substitution"}
+            ):
                 raise ConfigError(f"{where}: expected <regex> holding a <pattern> and a <substitution>")
             patterns.append(pattern := Pattern(text, where))
             self._replacements.append(java_replacement(template, pattern.compiled, where))

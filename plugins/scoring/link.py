@@ -1,4 +1,4 @@
-"""Scores that LinkRank computed."""
+"""Scoring by LinkRank, and what the filters that go by links share."""
 
 from __future__ import annotations
 
@@ -8,6 +8,15 @@ from cobnut.extension_points import Configuration, Page, ScoringFilter, Setting
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+def with_link_scores(
+    datums: pl.DataFrame, links: pl.DataFrame, summary: pl.Expr, score: pl.Expr
+) -> pl.DataFrame:
+    """Sets each datum's score to `score`, in which the column `linked` is the `summary` of its links."""
+    summaries = links.group_by(url="target").agg(linked=summary)
+    joined = datums.join(summaries, on="url", how="left", maintain_order="left")
+    return joined.with_columns(score=score.cast(datums.schema["score"])).drop("linked")
 
 
 class ScoreOrder(ScoringFilter):

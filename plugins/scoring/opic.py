@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cobnut.extension_points import Configuration, CrawlDatum, Outlink, Page, Parse, Setting, host_of
 
-from .link import ScoreOrder
+from .link import ScoreOrder, with_link_scores
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,9 +41,8 @@ class OpicScoringFilter(ScoreOrder):
         import polars as pl
 
         # Sorted, so that the sum does not depend on the order in which pages were parsed.
-        gains = links.group_by(url="target").agg(gain=pl.col("score").cast(pl.Float64).sort().sum())
-        gain = datums.select("url").join(gains, on="url", how="left", maintain_order="left")["gain"]
-        return datums.with_columns((pl.col("score") + gain.fill_null(0)).cast(pl.Float32))
+        total = pl.col("score").cast(pl.Float64).sort().sum()
+        return with_link_scores(datums, links, total, pl.col("score") + pl.col("linked").fill_null(0))
 
     def indexer_score(self, page: Page, boost: float) -> float:
         return boost * float(max(page.datum.score, 0.0) ** self._power)

@@ -1,12 +1,27 @@
-"""Host names in rule files, spelt as they are in normalized URLs."""
+"""Rule files that name hosts."""
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from cobnut.extension_points import RuleFile, host_of, resolve
 
 _PLAIN = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
 _NAME = re.compile(r"\[[0-9a-f:.]+\]|[^\s/:?#@*\\,;\"']+")
+
+
+def rows(file: RuleFile, *columns: str) -> Iterator[tuple[int, list[str]]]:
+    """Each line's number and its words, one for each of `columns`. A comment may follow them."""
+    for line, text in file.lines():
+        words = list(takewhile(lambda word: not word.startswith("#"), text.split()))
+        if len(words) != len(columns):
+            raise file.error(line, f"expected {' '.join(columns)}, not: {text}")
+        yield line, words
+
+
+def read_host_pattern(text: str, file: RuleFile, line: int) -> str:
+    """A host, or `*.` and a host."""
+    return "*." + read_host(text[2:], file, line) if text.startswith("*.") else read_host(text, file, line)
 
 
 def read_host(text: str, file: RuleFile, line: int) -> str:

@@ -7,9 +7,10 @@ when the URL lacks text that it requires, and a large batch is searched by Polar
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import groupby
+from operator import itemgetter
 from re import _parser  # type: ignore[attr-defined]  # the only way to a pattern's structure
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,9 @@ _KEY_LENGTH = 4
 _LEADING_WILDCARD = re.compile(r"^(\(\?i\))?\^?\.\*\??(?![*+?{])")
 _ESCAPE = r"\\[dDwWsS!-/:;=?@\[-`{-~]"
 _CLASS = rf"\[\^?(?:(?!&&|--|~~)[^\\\[\]]|{_ESCAPE})++\]"
-_TOKEN = rf"{_ESCAPE}|\\b|{_CLASS}|(?:[*+?]|\{{\d+(?:,\d*)?\}})\??(?![*+?{{])|\((?:\?:|(?!\?))|[^\\\[\]{{}}(*+?]"
+_TOKEN = (
+    rf"{_ESCAPE}|\\b|{_CLASS}|(?:[*+?]|\{{\d+(?:,\d*)?\}})\??(?![*+?{{])|\((?:\?:|(?!\?))|[^\\\[\]{{}}(*+?]"
+)
 _COMMON_SYNTAX = re.compile(rf"(?:\(\?i\))?(?:{_TOKEN})*+")
 _LOOKAROUND = re.compile(rf"(\\.|{_CLASS})|\(\?<?[=!](?:\\.|{_CLASS}|[^\\\[()])*+\)")
 
@@ -42,9 +45,7 @@ class Pattern:
         tree = _parse(text)
         if tree is None:
             tree = _parse(self.compiled.pattern) or ()
-        runs = (list(run) for literal, run in groupby(tree, lambda node: node[0] is _parser.LITERAL) if literal)
-        texts = ("".join(chr(code) for _, code in run) for run in runs)
-        self.literals = [text.lower() for text in texts if text.isascii()]
+        self.literals = [literal.lower() for literal in _literals(tree) if literal.isascii()]
         """Pieces of text that every match holds, in lower case."""
 
     @cached_property
@@ -61,7 +62,7 @@ class Pattern:
         return self._in_time(self._search, url) is not None
 
     def replace(self, replacement: "Callable[[regex.Match[str]], str]", url: str) -> str:
-        return str(self._in_time(lambda text, timeout: self.compiled.sub(replacement, text, timeout=timeout), url))
+        return str(self._in_time(partial(self.compiled.sub, replacement), url))
 
     def _in_time(self, work: Callable[..., object], url: str) -> object:
         # The caller repeats a failed batch in halves, which must not cost the wait each time.
@@ -77,10 +78,9 @@ class Pattern:
         import polars as pl
 
         wider = _LOOKAROUND.sub(lambda match: match[1] or "(?:)", self.text)
-        # Within a negative look-around, dropping another one would narrow the pattern; that is not common syntax.
-        if wider.isascii() and _COMMON_SYNTAX.fullmatch(wider):
-            if pl.Series([""]).str.contains(wider, strict=False).null_count() == 0:
-                return wider, wider == self.text
+        common = wider.isascii() and _COMMON_SYNTAX.fullmatch(wider)
+        if common and not pl.Series([""]).str.contains(wider, strict=False).has_nulls():
+            return wider, wider == self.text
         return "", False
 
 
@@ -91,6 +91,16 @@ def _parse(pattern: str) -> Any:
             return _parser.parse(pattern)
         except (re.error, Warning, OverflowError):
             return None
+
+
+def _literals(nodes: Any) -> Iterator[str]:
+    for kind, run in groupby(nodes, itemgetter(0)):
+        if kind is _parser.LITERAL:
+            yield "".join(chr(code) for _, code in run)
+        elif kind in (_parser.SUBPATTERN, _parser.MAX_REPEAT):
+            for _, (least, *_, inner) in run:
+                if kind is _parser.SUBPATTERN or least > 0:
+                    yield from _literals(inner)
 
 
 class PatternList:
@@ -114,7 +124,11 @@ class PatternList:
             keyed = [position for key in _keys(lowered) for position in self._by_key.get(key, ())]
             positions = sorted(positions + keyed)
         for position in positions:
-            if position >= start and self._required[position] in lowered and self.patterns[position].finds(url):
+            if (
+                position >= start
+                and self._required[position] in lowered
+                and self.patterns[position].finds(url)
+            ):
                 return position
         return len(self.patterns)
 

@@ -4,68 +4,68 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-import attrs
+from cobnut.extension_points import (
+    ConfigError,
+    Configuration,
+    ExemptionFilter,
+    RuleFile,
+    Setting,
+    URLFilter,
+    domain_of,
+)
 
-from cobnut.extension_points import ConfigError, Configuration, ExemptionFilter, RuleFile, Setting, URLFilter, domain_of
-
-from .hosts import host_name, read_host
-from .patterns import Pattern, PatternList
+from .hosts import host_name, read_host, with_parents
+from .patterns import Pattern
+from .verdict import RuleList, Verdict
 
 _EVERY_HOST = ""
 _BRICS_OPERATOR = re.compile(r'\\.|\[(?:\\.|[^\]\\])*\]|([~&@#<"])')
 
 
-@attrs.frozen
-class Rule:
-    line: int
-    text: str
-    accepts: bool
-
-
 class SignedRules:
     """The rules of one file. `>host` and `<` enclose those for one host or domain."""
 
-    def __init__(self, file: RuleFile, pattern: Callable[[str, str], Pattern] = Pattern) -> None:
-        self._name = file.name
-        rules: defaultdict[str, list[Rule]] = defaultdict(list, {_EVERY_HOST: []})
-        patterns: defaultdict[str, list[Pattern]] = defaultdict(list)
+    def __init__(self, file: RuleFile, read: Callable[[str, str], Pattern] = Pattern) -> None:
+        self._otherwise = Verdict.unmatched(False, file)
+        rules: defaultdict[str, list[tuple[Pattern, Verdict]]] = defaultdict(list)
         host = _EVERY_HOST
         for line, text in file.lines():
             if text[0] in "+-":
-                rules[host].append(Rule(line, text, text[0] == "+"))
-                patterns[host].append(pattern(text[1:].lstrip(), f"{file.name}:{line}"))
+                pattern = read(text[1:].lstrip(), f"{file.name}:{line}")
+                rules[host].append((pattern, Verdict.of(text[0] == "+", file, line, text)))
             elif text[0] == ">":
                 host = read_host(text[1:].strip(), file, line)
             elif text[0] == "<":
                 host = _EVERY_HOST
             else:
                 raise file.error(line, f"a rule starts with + or -, and a comment with #: {text}")
-        self._blocks = {host: (PatternList(patterns[host]), [*rules[host], None]) for host in rules}
+        self._general = RuleList(rules.pop(_EVERY_HOST, []))
+        self._by_host = {host: RuleList(own) for host, own in rules.items()}
 
-    def deciding(self, urls: Sequence[str]) -> list[Rule | None]:
-        """The first rule that matches each URL."""
-        patterns, rules = self._blocks[_EVERY_HOST]
-        found = [rules[position] for position in patterns.first_matches(urls)]
-        return list(map(self._earliest, urls, found)) if len(self._blocks) > 1 else found
+    def matching(self, urls: Sequence[str]) -> list[Verdict | None]:
+        """The verdict of the first rule that matches each URL."""
+        found = self._general.firsts(urls)
+        return list(map(self._earliest, urls, found)) if self._by_host else found
 
-    def _earliest(self, url: str, best: Rule | None) -> Rule | None:
+    def judge(self, url: str) -> Verdict:
+        return self.matching([url])[0] or self._otherwise
+
+    def _earliest(self, url: str, best: Verdict | None) -> Verdict | None:
         host = host_name(url)
-        for name in {host, domain_of(host)} & self._blocks.keys():
-            patterns, rules = self._blocks[name]
-            if (rule := rules[patterns.first_match(url)]) and (best is None or rule.line < best.line):
-                best = rule
+        for name in filter(self._by_host.__contains__, with_parents(host)):
+            own = self._by_host[name].first(url) if name == host or name == domain_of(host) else None
+            if own and (best is None or own.line < best.line):
+                best = own
         return best
-
-    def explain(self, url: str) -> str:
-        (rule,) = self.deciding([url])
-        return f"{self._name}:{rule.line}: {rule.text}" if rule else f"{self._name}: no rule matches"
 
 
 class RegexURLFilter(URLFilter):
     """Accepts or rejects a URL by the first regular expression that is found in it."""
 
     settings = (
-        Setting("urlfilter.regex.file", "regex-urlfilter.txt", str, "The file of +pattern and -pattern rules."),
+        Setting(
+            "urlfilter.regex.file", "regex-urlfilter.txt", str, "The file of +pattern and -pattern rules."
+        ),
         Setting("urlfilter.regex.rules", "", str, "The rules themselves, one a line, in place of the file."),
     )
 
@@ -73,11 +73,11 @@ class RegexURLFilter(URLFilter):
         self._rules = SignedRules(conf.rules("urlfilter.regex.file", "urlfilter.regex.rules"))
 
     def filter_many(self, urls: Sequence[str]) -> list[str | None]:
-        pairs = zip(urls, self._rules.deciding(urls), strict=True)
+        pairs = zip(urls, self._rules.matching(urls), strict=True)
         return [url if rule and rule.accepts else None for url, rule in pairs]
 
     def explain(self, url: str) -> str:
-        return self._rules.explain(url)
+        return self._rules.judge(url).reason
 
 
 class AutomatonURLFilter(RegexURLFilter):
@@ -85,7 +85,9 @@ class AutomatonURLFilter(RegexURLFilter):
 
     settings = (
         Setting("urlfilter.automaton.file", "automaton-urlfilter.txt", str, "The file of full-match rules."),
-        Setting("urlfilter.automaton.rules", "", str, "The rules themselves, one a line, in place of the file."),
+        Setting(
+            "urlfilter.automaton.rules", "", str, "The rules themselves, one a line, in place of the file."
+        ),
     )
 
     def __init__(self, conf: Configuration) -> None:
@@ -116,9 +118,8 @@ class RegexExemptionFilter(ExemptionFilter):
         self._rules = SignedRules(conf.rules("db.ignore.external.exemptions.file"))
 
     def exempts(self, source: str, target: str) -> bool:
-        (rule,) = self._rules.deciding([target])
-        return rule is not None and rule.accepts
+        return self._rules.judge(target).accepts
 
     def explain(self, url: str) -> str:
         """The rule that decides a link to this URL."""
-        return self._rules.explain(url)
+        return self._rules.judge(url).reason
