@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from cobnut.extension_points import Configuration, Content, Outlink, Parse, Parser, Setting
@@ -37,7 +38,7 @@ class HtmlParser(Parser):
             "parser.html.outlinks.ignore_rels",
             "stylesheet,icon,apple-touch-icon,apple-touch-icon-precomposed,apple-touch-startup-image,"
             "mask-icon,fluid-icon,image_src,manifest,preload,modulepreload,prefetch,preconnect,dns-prefetch,"
-            "search,pingback,webmention,edituri,wlwmanifest,profile,https://api.w.org/",
+            "made,search,pingback,webmention,edituri,wlwmanifest,profile,https://api.w.org/",
             list,
             "Values of rel that mark a <link> as something other than a page, so that it is not followed.",
         ),
@@ -77,12 +78,14 @@ class HtmlParser(Parser):
             name = self._attributes.get(tag)
             if name not in attributes or not (url := resolver[attributes[name] or ""]):
                 continue
-            if "rel" in attributes:
-                rels = (attributes["rel"] or "").lower().replace(",", " ").split()
+            if "rel" in attributes or tag == "link":
+                rels = (
+                    (attributes.get("rel") or attributes.get("rev") or "").lower().replace(",", " ").split()
+                )
                 if "nofollow" in rels or (tag == "link" and not self._ignored_rels.isdisjoint(rels)):
                     continue
             if tag == "a":
-                anchor = " ".join(node.text()[:_LONGEST_ANCHOR].replace("\0", " ").split())
+                anchor = " ".join(node.text_lexbor()[:_LONGEST_ANCHOR].replace("\0", " ").split())
                 if not anchor and node.first_child is None:
                     continue
                 anchor = anchor or _image_texts(node)
@@ -95,5 +98,5 @@ class HtmlParser(Parser):
 
 
 def _image_texts(link: LexborNode) -> str:
-    texts = (node.attrs.sget("alt") for node in link.traverse() if node.tag == "img")
+    texts = (node.attrs.sget("alt") for node in islice(link.traverse(), 50) if node.tag == "img")
     return " ".join(" ".join(texts).split())

@@ -6,7 +6,7 @@ from collections.abc import Container
 from cobnut.extension_points import Content, Parse
 
 from ..links import Resolver, absolute
-from .tree import Tree
+from .tree import Tree, is_within
 
 _SPACES = re.compile(r"[ \t\n\f\r]+")
 _WORDS = re.compile(r"[\w-]+(?:\s*:\s*[\w-]+)?")  # so that max-image-preview:none is not taken for none
@@ -16,10 +16,7 @@ _CANONICAL_HEADER = re.compile(r"""<([^<>]*)>[^<]*?;\s*rel\s*=\s*"?canonical\b""
 
 def title_of(tree: Tree) -> str:
     for title in tree.tags["title"][:20]:
-        ancestor = title.parent
-        while ancestor is not None and ancestor.tag not in ("svg", "math"):
-            ancestor = ancestor.parent
-        if ancestor is None:
+        if not is_within(title, ("svg", "math")):
             return _SPACES.sub(" ", title.text()).strip(" ")
     return ""
 

@@ -2,31 +2,43 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
+from collections.abc import Callable, Container
 from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
-BLOCKS = frozenset(
-    "address article aside blockquote caption center details dialog dir div dl fieldset figcaption figure "
-    "footer form h1 h2 h3 h4 h5 h6 header hgroup legend main menu nav ol p pre search section select summary "
-    "table ul".split()
-)
-UNSEEN = frozenset("script style title desc iframe noembed noframes datalist rp".split())
-# React streams a page's content in hidden elements with ids such as S:1, and then moves it into view.
-HIDDEN = (
-    '[hidden]:not([hidden="until-found"], [id^="S:"]), [style*="display:none" i], [style*="display: none" i]'
-)
+BLOCKS = {
+    *("address", "article", "aside", "blockquote", "caption", "center", "details", "dialog", "dir", "div"),
+    *("dl", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6"),
+    *("header", "hgroup", "legend", "main", "menu", "nav", "ol", "p", "pre", "search", "section", "select"),
+    *("summary", "table", "ul"),
+}
+UNSEEN = {"script", "style", "title", "desc", "iframe", "noembed", "noframes", "datalist", "rp"}
+MAYBE_HIDDEN = '[hidden], [style*="none"]'
+_DISPLAY_NONE = re.compile(r"(?<![\w-])display\s*:\s*none", re.I)
 # What follows each of these is another of its kind or the end of a block, so one break will do.
-_LINE_STARTS = frozenset("br hr li dt dd tr option".split())
-_CELLS = frozenset("td th button textarea".split())
+_LINE_STARTS = {"br", "hr", "li", "dt", "dd", "tr", "option"}
+_CELLS = {"td", "th", "button", "textarea"}
 _KEPT = UNSEEN | {"base", "meta", "link", "pre"}
 
 # HTML parsing never leaves a NUL in text, so it can stand for a line break while white space is collapsed.
 _BREAK = b"\0"
-_KEPT_SPACE = "\1"
+_KEPT_SPACE, _KEPT_BREAK = "\1", "\2"
+_MOST_WORDS = 500_000  # in one line; splitting more would take many times the page's size
+
+
+def is_hidden(node: LexborNode) -> bool:
+    attributes = node.attributes
+    # Scripts are sure to show a hidden body, and the parts that React streams under ids such as S:1.
+    if node.tag == "body" or (attributes.get("id") or "").startswith("S:"):
+        return False
+    if attributes.get("hidden", "until-found") != "until-found":
+        return True
+    return _DISPLAY_NONE.search(attributes.get("style") or "") is not None
 
 
 @cache
@@ -42,25 +54,46 @@ def _roles(link_tags: frozenset[str]) -> dict[int, tuple[bytes | None, bool, boo
     }
 
 
+def is_within(node: LexborNode, tags: Container[str | None]) -> bool:
+    ancestor = node.parent
+    while ancestor is not None and ancestor.tag not in tags:
+        ancestor = ancestor.parent
+    return ancestor is not None
+
+
+def _for_bytes(method: Callable[[LexborNode, bytes], None]) -> Callable[[LexborNode, bytes], None]:
+    """Cython chooses a method's variant at each call, which is half its cost; this chooses once."""
+    return dict(getattr(method, "__signatures__", {})).get("bytes") or method
+
+
+def _preserved(pre: LexborNode) -> str:
+    code = pre.text_lexbor().replace("\0", "\n").rstrip().lstrip("\n").replace("\t", "    ")
+    return code.replace(" ", _KEPT_SPACE).replace("\n", _KEPT_BREAK)
+
+
 class Tree:
     """A parsed page with its line breaks marked, and the elements of interest in document order."""
 
     def __init__(self, markup: str, link_tags: frozenset[str] = frozenset()) -> None:
-        from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
+        from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
         self._document = LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
         self.links: list[LexborNode] = []
         self.tags: defaultdict[str | None, list[LexborNode]] = defaultdict(list)
         root, roles = self._document.root, _roles(link_tags)
         assert root  # HTML parsing always makes one
+        insert_before, insert_after = (
+            _for_bytes(LexborNode.insert_before),
+            _for_bytes(LexborNode.insert_after),
+        )
         # Every page pays for this loop; one walk costs a third of what CSS selectors would.
         for node in root.traverse():
             if node.tag_id in roles:
                 before, is_block, is_link, is_kept = roles[node.tag_id]
                 if before:
-                    node.insert_before(before)
+                    insert_before(node, before)
                     if is_block:
-                        node.insert_after(before)
+                        insert_after(node, before)
                 if is_link:
                     self.links.append(node)
                 if is_kept:
@@ -72,15 +105,21 @@ class Tree:
         if (body := self._document.body) is None:
             return ""
         self._drop(*UNSEEN)
-        for node in body.css(HIDDEN):
-            if node.tag != "body":  # a page that hides all of itself means to show it by script
-                node.decompose(recursive=False)
+        for node in filter(is_hidden, body.css(MAYBE_HIDDEN)):
+            node.decompose(recursive=False)
         for node in self.tags["pre"]:
             if node.parent is not None:
-                node.insert_before(node.text().expandtabs(4).replace(" ", _KEPT_SPACE).replace("\n", "\0"))
+                node.insert_before(_preserved(node))
                 node.decompose()
-        lines = " ".join(body.text().split()).split("\0")
-        return "\n".join(filter(None, map(str.strip, lines))).replace(_KEPT_SPACE, " ")
+        text = body.text_lexbor()
+        for space in "\n\t\r\f\xa0":
+            text = text.replace(space, " ")
+        lines = [
+            " ".join(line.split(None, _MOST_WORDS)) if "  " in line else line
+            for line in map(str.strip, text.split("\0"))
+            if line
+        ]
+        return "\n".join(lines).replace(_KEPT_SPACE, " ").replace(_KEPT_BREAK, "\n")
 
     def _drop(self, *tags: str) -> None:
         for tag in tags:

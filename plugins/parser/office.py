@@ -1,0 +1,88 @@
+"""parse-office: Word, Excel, PowerPoint, OpenDocument, RTF and EPUB, through anydoc."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from cobnut.extension_points import Configuration, Content, Outlink, Parse, ParseError, Parser
+
+from .extras import require
+from .links import Resolver
+
+if TYPE_CHECKING:
+    from anydoc import Block, Inline
+
+_OPEN_XML = ("wordprocessingml.document", "spreadsheetml.sheet", "presentationml.presentation")
+
+
+class OfficeParser(Parser):
+    """The format is judged by the bytes. The title is the first heading of the first level."""
+
+    content_types = (
+        *(f"application/vnd.openxmlformats-officedocument.{kind}" for kind in _OPEN_XML),
+        "application/vnd.openxmlformats-officedocument.presentationml.slideshow",
+        *(f"application/vnd.oasis.opendocument.{kind}" for kind in ("text", "spreadsheet", "presentation")),
+        "application/msword",
+        "application/vnd.ms-word.document.macroenabled.12",
+        "application/vnd.ms-excel",
+        "application/vnd.ms-excel.sheet.macroenabled.12",
+        "application/vnd.ms-powerpoint",
+        "application/x-ole-storage",
+        "application/rtf",
+        "application/epub+zip",
+    )
+
+    def __init__(self, conf: Configuration) -> None:
+        require("anydoc", "office", "the plugin parse-office")
+
+    def parse(self, content: Content) -> Parse:
+        import anydoc
+
+        try:
+            document = anydoc.to_document(content.body)
+        except anydoc.EncryptedError as error:
+            raise ParseError("encrypted document") from error
+        except anydoc.ResourceLimitError as error:
+            raise ParseError("document too large", str(error)) from error
+        except anydoc.ConvertError as error:
+            raise ParseError("corrupt document", str(error)) from error
+        reader = _Reader(content.url)
+        blocks = [*document.blocks, *(block for note in document.notes for block in note.blocks)]
+        reader.parse.text = "\n".join(filter(None, reader.lines(blocks)))
+        return reader.parse
+
+
+class _Reader:
+    """Turns anydoc's blocks into lines, noting the title and the links on the way."""
+
+    def __init__(self, url: str) -> None:
+        self.parse = Parse()
+        self._resolver = Resolver(url)
+
+    def lines(self, blocks: Iterable[Block]) -> Iterator[str]:
+        for block in blocks:
+            line = (block.text or self._text(block.content or ())).strip()
+            if block.level == 1 and not self.parse.title:
+                self.parse.title = " ".join(line.split())
+            yield line
+            yield from self.lines(block.blocks or ())
+            for item in block.list.items if block.list else ():
+                yield from self.lines(item.blocks)
+            for row in block.table.grid if block.table else ():
+                cells = (line for slot in row if slot.cell for line in self.lines(slot.cell.blocks))
+                yield " ".join(filter(None, cells))
+
+    def _text(self, inlines: Iterable[Inline]) -> str:
+        texts = []
+        for inline in inlines:
+            texts.append(
+                "\n" if inline.kind == "line_break" else inline.text or self._text(inline.content or ())
+            )
+            if (
+                (target := inline.target)
+                and target.kind != "anchor"
+                and (url := self._resolver[target.value])
+            ):
+                self.parse.outlinks.append(Outlink(url, " ".join(texts[-1].split())))
+        return "".join(texts)
