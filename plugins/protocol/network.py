@@ -1,10 +1,11 @@
-"""What the network protocols share: name lookups, time-outs, and the names of failures."""
+"""What the protocols share: name lookups, times, and the names of failures."""
 
 import asyncio
 import socket
 import ssl
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC
 from functools import cache
 
 from cobnut.extension_points import Configuration, FetchError, Request
@@ -22,6 +23,17 @@ _FAILURES: tuple[tuple[type[BaseException], str, bool], ...] = (
 def timeout_of(conf: Configuration, name: str) -> float | None:
     """Seconds, from a property in milliseconds for which zero means no limit."""
     return conf.get_int(name) / 1000 or None
+
+
+def http_time(text: str) -> float | None:
+    """The moment that a header's date stands for, if it is one."""
+    from email.utils import parsedate_to_datetime
+
+    try:
+        moment = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def addresses_of(host: str) -> list[str]:

@@ -19,6 +19,7 @@ ACCEPT_ENCODING = "gzip, deflate, br, zstd"
 _PIECE = 256 * 1024
 _MAX_CODINGS = 5
 _GZIP_MAGIC = b"\x1f\x8b"
+_CORRUPT: tuple[Any, ...] = (igzip_lib.IsalError, brotli.error, zstd.ZstdError)
 
 
 class BadCoding(Exception):
@@ -37,7 +38,7 @@ class _Brotli:
     def decompress(self, data: bytes, max_length: int) -> bytes:
         piece: bytes = self._state.process(data, output_buffer_limit=max_length)
         self.eof = self._state.is_finished()
-        self.needs_input = self._state.can_accept_more_data()
+        self.needs_input = not piece and self._state.can_accept_more_data()
         return piece
 
 
@@ -100,7 +101,7 @@ class _Stage:
         while True:
             try:
                 piece = decompressor.decompress(data, _PIECE)
-            except (igzip_lib.IsalError, brotli.error, zstd.ZstdError) as error:
+            except _CORRUPT as error:
                 raise BadCoding(f"{self._coding} is corrupt") from error
             self._onward(piece)
             if decompressor.eof:

@@ -165,7 +165,7 @@ class _Connector(aiohttp.TCPConnector):
             ttl_dns_cache=300,
             socket_factory=_checked_socket,
         )
-        self._factory = partial(_Handler, loop=self._loop)
+        self._factory: Any = partial(_Handler, loop=self._loop)
 
     async def connect(self, *arguments: Any, **options: Any) -> Connection:
         connection = await super().connect(*arguments, **options)

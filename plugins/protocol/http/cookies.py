@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from cobnut.extension_points import host_of, path_of, site_of
 
+from ..network import http_time
+
 _MAX_COOKIE = 4096
 _MAX_COOKIES = 50
 _MAX_HEADER = 8000
@@ -28,15 +30,10 @@ class _Cookie(NamedTuple):
 
 
 def _expiry(attributes: dict[str, str]) -> float:
-    from http.cookiejar import http2time  # type: ignore[attr-defined]
-
     if _SECONDS.fullmatch(attributes.get("max-age", "")):
         return time.time() + int(attributes["max-age"])
-    try:
-        moment = http2time(attributes.get("expires", ""))
-    except ValueError:
-        moment = None
-    return math.inf if moment is None else float(moment)
+    moment = http_time(attributes.get("expires", ""))
+    return math.inf if moment is None else moment
 
 
 def _parse(url: str, header: str) -> _Cookie | None:

@@ -91,7 +91,8 @@ class Http1Transport(httpx.AsyncBaseTransport):
             options = options | {"ssl": self._trust.context("http/1.1"), "proxy_headers": self._login}
         else:  # with no tunnel, the proxy reads the request itself
             headers += self._login.items()
-        url = URL(origin + request.extensions["target"].decode(), encoded=True)
+        # The query passes for part of the path, because yarl would drop an empty one.
+        url = URL(origin, encoded=True).with_path(request.extensions["target"].decode(), encoded=True)
         try:
             response = await self._session.get(url, headers=headers, **options)
         except aiohttp.ClientHttpProxyError as error:
@@ -103,6 +104,9 @@ class Http1Transport(httpx.AsyncBaseTransport):
         except _ERRORS as error:
             raise httpx.ReadError("no answer") from error
         assert call.head
+        if self._proxy and call.head.status == 407:
+            response.close()
+            raise self._proxy_failure("HTTP 407", retry=False)
         return httpx.Response(
             call.head.status,
             headers=call.head.fields,

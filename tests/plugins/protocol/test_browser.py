@@ -1,0 +1,191 @@
+import json
+import select
+import shutil
+import socket
+from importlib.util import find_spec
+
+import pytest
+
+from cobnut.core.testing import Reply, make_plugin
+from cobnut.extension_points import ConfigError, FetchError, Response
+from support import need
+
+SHOW = "const show = text => document.body.append(text);"
+
+
+def app(script, markup=""):
+    return f"<!doctype html><title>App</title><body>{markup}<script>{SHOW}{script}</script>"
+
+
+def code(text):
+    return Reply(text, headers={"Content-Type": "text/javascript"})
+
+
+@pytest.fixture(autouse=True)
+def _chromium():
+    need(find_spec("playwright") and shutil.which("chromium"), "Playwright and Chromium")
+
+
+@pytest.fixture
+def browser(protocol):
+    def make(settings=None):
+        http = protocol()
+        get = protocol("protocol-browser", {"browser.quiet.seconds": 0.3, **(settings or {})})
+
+        def render(url, **options):
+            return get(url, **{"subrequest": http.fetch, "deadline": 60, **options})
+
+        render.plugin, render.run = get.plugin, get.run
+        return render
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("settings", "handled"),
+    [
+        ({}, "abcd"),
+        ({"browser.hosts": "Shop.test, *.other.test"}, "ab"),
+        ({"browser.pattern": "/app/"}, "d"),
+        ({"browser.hosts": "https://www.shop.test/", "browser.pattern": "/app/"}, "bd"),
+    ],
+)
+def test_which_urls_it_takes(settings, handled):
+    urls = {
+        "a": "http://shop.test/",
+        "b": "https://www.shop.test:8443/",
+        "c": "http://myshop.test/",
+        "d": "http://myshop.test/app/1",
+        "e": "http://shop.test/robots.txt",
+        "f": "ftp://shop.test/app/",
+    }
+    plugin = make_plugin("protocol-browser", settings)
+    assert "".join(name for name, url in urls.items() if plugin.handles(url)) == handled
+
+
+def test_a_missing_browser_is_named():
+    with pytest.raises(ConfigError, match=r"browser\.executable: /no/chromium is not a program"):
+        make_plugin("protocol-browser", {"browser.executable": "/no/chromium"})
+
+
+def test_only_pages_with_scripts_need_chromium(browser, serve):
+    sitemap = "<urlset><url><loc>http://site.test/</loc></url></urlset>"
+    moved = Reply(app(""), 302, {"Location": "/new"})
+    site = serve(
+        {"/map": sitemap, "/old": moved, "/a.txt": Reply(app(""), headers={"Content-Type": "text/plain"})}
+    )
+    get = browser({"browser.executable": "false"})
+    assert get(site.url("/map")).body == sitemap.encode()
+    assert [get(site.url(path)).status for path in ("/old", "/a.txt", "/none")] == [302, 200, 404]
+
+
+def test_scripts_and_their_data_make_the_page(browser, serve):
+    markup = (
+        "<link rel=stylesheet href=s.css><img src=i.png><iframe src=f></iframe><script src=old.js></script>"
+    )
+    page = app("alert(1); open('/popup'); fetch('/post', {method: 'POST'}); load()", markup + "caf\xe9 ")
+    headers = {"Content-Type": "text/html; charset=windows-1252", "ETag": '"1"', "X-Robots-Tag": "noindex"}
+    site = serve(
+        {
+            "*": Reply(page.encode("cp1252"), headers=headers),
+            "/old.js": Reply("", 301, {"Location": "/app.js"}),
+            "/app.js": code(
+                "load = () => fetch('/data').then(r => r.json()).then(d => show(d + navigator.userAgent))"
+            ),
+            "/data": json.dumps("日本 "),
+        }
+    )
+    get = browser()
+    for path in "/one", "/two":
+        response = get(site.url(path))
+        assert "café " in response.body.decode()
+        assert "日本 mybot" in response.body.decode()
+        assert (response.truncated, response.address) == (None, "127.0.0.1")
+    assert site.paths == ["/one", "/old.js", "/app.js", "/data", "/two", "/data"]
+    headers = dict(response.headers)
+    assert (headers["Content-Type"], headers["X-Robots-Tag"]) == ("text/html; charset=utf-8", "noindex")
+    assert "ETag" not in headers
+
+
+def test_a_scripts_redirect_goes_to_the_fetcher(browser, serve):
+    site = serve(
+        {"/now": app("location = '/a'"), "/later": app("setTimeout(() => location.replace('/a'), 50)")}
+    )
+    get = browser()
+    for path in site.pages:
+        response = get(site.url(path))
+        assert (response.status, dict(response.headers)["Location"]) == (302, site.url("/a"))
+    assert site.paths == ["/now", "/later"]
+
+
+def test_chromium_itself_reaches_nothing(browser, serve):
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
+        udp.bind(("127.0.0.1", 0))
+        there, datagrams = (f"127.0.0.1:{s.getsockname()[1]}" for s in (tcp, udp))
+        hints = "".join(
+            f"<link rel={rel} href=http://{there}/>" for rel in ("preconnect", "prefetch", "prerender")
+        )
+        rules = json.dumps({"prefetch": [{"urls": [f"http://{there}/", "/speculated"]}]})
+        script = f"""
+            new WebSocket('ws://{there}/'); new EventSource('http://{there}/'); navigator.sendBeacon('http://{there}/');
+            new WebTransport('https://{datagrams}/').ready.catch(() => 0);
+            navigator.serviceWorker.register('/worker.js');
+            new Worker(URL.createObjectURL(new Blob(["new WebSocket('ws://{there}/')"])));
+            new SharedWorker(URL.createObjectURL(new Blob(["fetch('http://{there}/')"])));
+            const turn = {{urls: 'turn:{there}?transport=tcp', username: 'a', credential: 'b'}};
+            const peer = new RTCPeerConnection({{iceServers: [{{urls: 'stun:{datagrams}'}}, turn]}});
+            peer.createDataChannel(''); peer.setLocalDescription().then(() => show('all' + ' tried'));
+        """
+        site = serve({"/": app(script, f"{hints}<script type=speculationrules>{rules}</script>")})
+        get = browser({"browser.quiet.seconds": 1.5})
+
+        async def only_the_page(url):
+            if url != site.url():
+                raise FetchError("refused", retry=False)
+            return Response(200, site.pages["/"].encode())
+
+        assert b"all tried" in get(site.url(), subrequest=only_the_page).body
+        assert select.select([tcp, udp], [], [], 0)[0] == []
+        assert site.requests == []
+
+
+def test_another_sites_data_is_read_only_if_it_is_shared(browser, serve):
+    other = serve(
+        {"/private": "PRIVATE", "/open": Reply("OPEN", headers={"Access-Control-Allow-Origin": "*"})}
+    )
+    urls = [other.url("/private"), other.url("/open"), "/bounce"]
+    script = f"for (const url of {urls}) fetch(url).then(r => r.text()).then(show)"
+    site = serve({"/": app(script), "/bounce": Reply("", 302, {"Location": urls[0]})})
+    body = browser()(site.url()).body
+    assert b"OPEN" in body
+    assert b"PRIVATE" not in body
+
+
+def test_an_unfinished_page_is_flagged(browser, serve):
+    site = serve(
+        {
+            "/broken": app("fetch('/down')"),
+            "/down": Reply("", 503),
+            "/polls": app("setInterval(() => fetch('/news'), 50)"),
+            "/endless": app("let n = 0; setInterval(() => fetch('/news?' + n++), 50)"),
+            "/long": app("show('x'.repeat(5000))"),
+        }
+    )
+    get = browser({"browser.wait.seconds": 4})
+    flags = [
+        get(site.url(path), max_bytes=4000).truncated for path in ("/broken", "/polls", "/endless", "/long")
+    ]
+    assert flags == ["disconnect", None, "time", "length"]
+
+
+def test_a_hang_a_deadline_or_a_dead_browser_costs_one_page(browser, serve):
+    site = serve({"/hang": app("while (true);"), "/": app("show(6 * 7)")})
+    get = browser({"browser.wait.seconds": 2, "browser.tabs": 1})
+    with pytest.raises(FetchError, match="script hangs"):
+        get(site.url("/hang"))
+    with pytest.raises(TimeoutError):
+        get(site.url("/hang"), deadline=1)
+    chromium = get.run(get.plugin._chromium._browser())
+    assert chromium.contexts == []
+    get.run(chromium.close())
+    assert b"42" in get(site.url()).body
