@@ -122,7 +122,7 @@ def outlets(runtime: Runtime) -> list[Outlet]:
     declared: list[str] = []
     for element, where in _entries(runtime.conf, "indexer.indexwriters.file", "index-writers.xml", "writers"):
         declared.append(name := _attribute(element, "id", where))
-        if plugin := _plugin(plugins, element, where):
+        if plugin := _plugin(runtime, IndexWriter, element, where):
             parameters = _parameters(runtime.conf, element, where)
             if check := getattr(plugin, "check", None):
                 check(parameters, where)
@@ -147,7 +147,7 @@ def _routes(runtime: Runtime, writers: Sequence[str]) -> list[Route]:
         parameters = _parameters(runtime.conf, element, where)
         if (kind := _attribute(element, "class", where)).lower() == "default":
             routes.append(Route(None, names, {}))
-        elif plugin := _plugin(runtime.chain(Exchange), element, where):
+        elif plugin := _plugin(runtime, Exchange, element, where):
             plugin.check(parameters, where)
             routes.append(Route(plugin, names, parameters))
         else:
@@ -183,10 +183,10 @@ def _attribute(element: Element, name: str, where: str) -> str:
     return value
 
 
-def _plugin(enabled: Sequence[E], element: Element, where: str) -> E | None:
+def _plugin(runtime: Runtime, point: type[E], element: Element, where: str) -> E | None:
     """The plugin that an element's `class` names, or None if it is not enabled."""
     name = _attribute(element, "class", where)
-    for plugin in enabled:
+    for plugin in runtime.chain(point):
         kind = type(plugin)
         if plugin.id == plugin_id(name) or name in (kind.__name__, f"{kind.__module__}.{kind.__name__}"):
             return plugin
@@ -196,7 +196,9 @@ def _plugin(enabled: Sequence[E], element: Element, where: str) -> E | None:
     ids = [source.id for source in installed_plugins()]
     if plugin_id(name) not in ids:
         raise ConfigError(f"{where}: no plugin is named {name}{did_you_mean(name, ids)}")
-    if element.tag == "writer":
+    if any(source.id == plugin_id(name) for source in runtime.sources):
+        raise ConfigError(f"{where}: {name} is not an {point.__name__}")
+    if point is IndexWriter:
         log.warning("%s is left out, because plugin.includes does not enable %s", where, name)
     return None
 

@@ -16,7 +16,7 @@ def to_json(value: object) -> bytes:
 
 
 def to_text(value: object) -> str:
-    return value if isinstance(value, str) else to_json(value).decode().strip('"')
+    return value if isinstance(value, str) else to_json(value).decode().strip('"')  # a time comes quoted
 
 
 def to_record(document: Document) -> dict[str, Any]:

@@ -4,8 +4,7 @@ import re
 from contextlib import suppress
 from mimetypes import guess_type
 
-import attrs
-from tantivy import FieldType, Occur, Query
+from tantivy import Filter, Occur, Query, Searcher, TextAnalyzerBuilder, Tokenizer
 
 from cobnut.extension_points import ConfigError, path_of, resolve, site_of
 
@@ -16,79 +15,82 @@ _CLAUSE = re.compile(r'(-(?!-))?(?:([A-Za-z][\w.-]{0,99}):(?=[^\s:]))?(?:"([^"]*
 _CURLY_QUOTES = str.maketrans("“”„", '"""')
 _LABELS = ("site", "type", "lang")
 _IN_ORDER = ("title", "anchor", "content")
+_STEMMER = TextAnalyzerBuilder(Tokenizer.raw()).filter(Filter.stemmer("english")).build()
+_OTHER_FORM = 0.4
+
+Parts = list[tuple[str, Query]]
 
 
-@attrs.define
 class Search:
-    """A parsed query. Each of its `parts` adds to a hit's score, and has a description."""
+    """A parsed query. Every word, phrase and filter is required, unless a minus sign forbids it."""
 
-    clauses: list[tuple[Occur, Query]] = attrs.Factory(list)
-    parts: list[tuple[str, Query]] = attrs.Factory(list)
-    words: list[str] = attrs.Factory(list)
+    def __init__(self, text: str, searcher: Searcher) -> None:
+        text = text.encode(errors="replace").decode().translate(_CURLY_QUOTES)
+        if max(len(_words(text)), len(_CLAUSE.findall(text))) > MAX_WORDS:
+            raise ConfigError(f"a query may have at most {MAX_WORDS} words")
+        self._searcher = searcher
+        self.parts: Parts = []
+        """What adds to a hit's score, each with a description."""
+        clauses, words = [], []
+        for minus, name, phrase, word in _CLAUSE.findall(text):
+            name, value = name.lower(), phrase or word
+            if name in _LABELS:
+                query = Query.const_score_query(_label(name, value.strip()), 0.0)
+            elif parts := self._matches(name, value, exact=bool(phrase)):
+                query = Query.boolean_query([(Occur.Should, part) for _, part in parts])
+                if not minus:
+                    self.parts += parts
+                    words += _words(value)
+            else:
+                continue
+            clauses.append((Occur.MustNot if minus else Occur.Must, query))
+        if not any(occur == Occur.Must for occur, _ in clauses):
+            raise ConfigError(f"nothing to search for in {text!r}: give a word, or a filter such as type:pdf")
+        bonuses = [] if words else [("passes the filters", Query.const_score_query(Query.all_query(), 1.0))]
+        if len(words) > 1:
+            bonuses = [(f"the words in order in {field}", _phrase(field, words)) for field in _IN_ORDER]
+        self.parts += bonuses
+        self.typed = _phrase("content", words) if words else Query.empty_query()
+        self.query = Query.boolean_query(clauses + [(Occur.Should, bonus) for _, bonus in bonuses])
 
-    @property
-    def query(self) -> Query:
-        return Query.boolean_query(self.clauses)
+    def _matches(self, name: str, value: str, exact: bool) -> Parts:
+        """The ways in which `value` or `name:value` can match."""
+        fields = [name] if name in WEIGHTS else list(WEIGHTS)
+        # Only the documents know whether any other `name:` is a field or just text, as in `http://`.
+        text = f"{name}:{value}" if name and name not in WEIGHTS else value
+        if not (words := _words(text)):
+            return []
+        forms = self._other_forms(words[0]) if len(words) == 1 and not exact else []
+        parts = []
+        for field in fields:
+            choices = [Query.boost_query(_phrase(field, [form]), _OTHER_FORM) for form in forms]
+            parts.append(
+                (f'"{text}" in {field}', Query.disjunction_max_query([_phrase(field, words), *choices]))
+            )
+        if text != value and (words := _words(value)):
+            parts.append((f'"{value}" in {name}', _phrase("fields." + name.replace(".", r"\."), words)))
+        return parts
 
-
-def parse(text: str) -> Search:
-    """Every word, phrase and filter is required, unless a minus sign forbids it."""
-    text = text.encode(errors="replace").decode().translate(_CURLY_QUOTES)
-    if max(len(_words(text)), len(text.split())) > MAX_WORDS:
-        raise ConfigError(f"a query may have at most {MAX_WORDS} words")
-    search = Search()
-    for minus, name, phrase, word in _CLAUSE.findall(text):
-        name, value = name.lower(), phrase or word
-        if name in _LABELS:
-            query = Query.const_score_query(_label(name, value.strip()), 0.0)
-        elif parts := _matches(name, value):
-            query = _any([part for _, part in parts])
-            if not minus:
-                search.parts += parts
-                search.words += _words(value)
-        else:
-            continue
-        search.clauses.append((Occur.MustNot if minus else Occur.Must, query))
-    if not any(occur == Occur.Must for occur, _ in search.clauses):
-        raise ConfigError(f"nothing to search for in {text!r}: give a word, or a filter such as type:pdf")
-    bonuses = [] if search.words else [("passes the filters", Query.all_query())]
-    if len(search.words) > 1:
-        bonuses = [(f"the words in order in {field}", _weighted(field, search.words)) for field in _IN_ORDER]
-    search.parts += bonuses
-    search.clauses += [(Occur.Should, bonus) for _, bonus in bonuses]
-    return search
+    def _other_forms(self, word: str) -> list[str]:
+        """Indexed words with the same English stem. Stemming as pages are indexed costs 70% more CPU time."""
+        (stem,) = _STEMMER.analyze(word)
+        if len(stem) < 3 or not stem.isalpha():
+            return []
+        start = stem[:-1] if len(stem) > 3 and stem[-1] in "eil" else stem  # as "copi" stands for "copy"
+        terms = {term for field in _IN_ORDER for term, _ in self._searcher.terms_with_prefix(field, start)}
+        return sorted(term for term in terms - {word} if _STEMMER.analyze(term) == [stem])
 
 
 def _words(text: str) -> list[str]:
     return analyzer().analyze(spaced(text))
 
 
-def _matches(name: str, value: str) -> list[tuple[str, Query]]:
-    """The ways in which `value` or `name:value` can match."""
-    if name in WEIGHTS and (words := _words(value)):
-        return [(f'"{value}" in {name}', _weighted(name, words))]
-    # Only the documents know whether `name:` is one of their fields or just text, as in `http://`.
-    text = f"{name}:{value}" if name else value
-    if not (words := _words(text)):
-        return []
-    matches = [(f'"{text}" in {field}', _weighted(field, words)) for field in WEIGHTS]
-    if name and (words := _words(value)):
-        matches.append((f'"{value}" in {name}', _phrase("fields." + name.replace(".", r"\."), words)))
-    return matches
-
-
 def _phrase(field: str, words: list[str]) -> Query:
     if len(words) == 1:
-        return Query.term_query(schema(), field, words[0], "freq")
-    return Query.phrase_query(schema(), field, list(words))
-
-
-def _weighted(field: str, words: list[str]) -> Query:
-    return Query.boost_query(_phrase(field, words), WEIGHTS[field])
-
-
-def _any(queries: list[Query]) -> Query:
-    return Query.boolean_query([(Occur.Should, query) for query in queries])
+        query = Query.term_query(schema(), field, words[0], "freq")
+    else:
+        query = Query.phrase_query(schema(), field, list(words))
+    return Query.boost_query(query, WEIGHTS.get(field, 1.0))
 
 
 def _label(name: str, value: str) -> Query:
@@ -98,14 +100,5 @@ def _label(name: str, value: str) -> Query:
     elif name == "site":
         with suppress(ValueError):  # what is no host matches nothing
             url = resolve("http://host/", value if "://" in value else f"//{value.lstrip('*.')}")
-            if (path := path_of(url)) != "/":
-                starts = (
-                    [url] if "://" in value else [f"{s}://{site_of(url)}{path}" for s in ("http", "https")]
-                )
-                return _any([_starting_with(start) for start in starts])
-            values = [site_of(url)]
+            values = [(site_of(url) + path_of(url)).rstrip("/").lower()]
     return Query.term_set_query(schema(), "label", [f"{name}:{value}" for value in values])
-
-
-def _starting_with(url: str) -> Query:
-    return Query.range_query(schema(), "id", FieldType.Text, url, url + "\U0010ffff", use_inverted_index=True)

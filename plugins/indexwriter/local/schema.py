@@ -26,13 +26,18 @@ _UNSPACED = (
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
     "\uff66-\uff9f\U00020000-\U0003ffff]+"
 )
+_ASCII = bytes(range(128))
 
 
 def spaced(text: str) -> str:
     """Text for the analyzer. Each CJK character becomes a word, so that a CJK word is found as a phrase."""
     if text.isascii():
         return text
-    return re.sub(_UNSPACED, lambda run: GAP + GAP.join(run[0]) + GAP, unicodedata.normalize("NFC", text))
+    text = unicodedata.normalize("NFC", text)
+    # Most such text is ASCII but for a few marks, and dropping bytes is ten times as fast as a pattern.
+    if not re.search(_UNSPACED, text.encode().translate(None, _ASCII).decode()):
+        return text
+    return re.sub(_UNSPACED, lambda run: GAP + GAP.join(run[0]) + GAP, text)
 
 
 @cache
@@ -40,7 +45,7 @@ def analyzer() -> tantivy.TextAnalyzer:
     from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
     builder = TextAnalyzerBuilder(Tokenizer.simple())
-    for step in (Filter.remove_long(130), Filter.lowercase(), Filter.ascii_fold(), Filter.stemmer("english")):
+    for step in (Filter.remove_long(130), Filter.lowercase(), Filter.ascii_fold()):
         builder = builder.filter(step)
     return builder.build()
 
