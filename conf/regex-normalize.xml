@@ -21,10 +21,10 @@
 
   <!--
     Session ids and click trackers in the query. A name that sites also use for content, such as sid,
-    goes only when its value looks like a random token. A second ? belongs to a value, and starts nothing.
+    goes only when its value looks like a random token. An & in the path or a second ? starts no parameter.
   -->
   <regex>
-    <pattern><![CDATA[(?i)([?&])(?<!\?.*\?)(?:(?:jsessionid|phpsessid|aspsessionid[a-z]*|asp\.net_sessionid|cfid|cftoken|oscsid|zenid|utm_[a-z_]+|gclid|gclsrc|dclid|gbraid|wbraid|fbclid|msclkid|yclid|twclid|ttclid|igshid|mc_cid|mc_eid|mkt_tok|_ga|_gl|_hsenc|_hsmi|sid(?==[0-9a-f]{32,}\b)|sess(?:ion)?_?id(?==[0-9a-z]{24,}\b))=[^&]*(?:&|$))+]]></pattern>
+    <pattern><![CDATA[(?i)([?&])(?<=\?.*)(?<!\?.*\?)(?:(?:jsessionid|phpsessid|aspsessionid[a-z]*|asp\.net_sessionid|cfid|cftoken|oscsid|zenid|utm_[a-z_]+|gclid|gclsrc|dclid|gbraid|wbraid|fbclid|msclkid|yclid|twclid|ttclid|igshid|mc_cid|mc_eid|mkt_tok|_ga|_gl|_hsenc|_hsmi|sid(?==[0-9a-f]{32,}\b)|sess(?:ion)?_?id(?==[0-9a-z]{24,}\b))=[^&]*(?:&|$))+]]></pattern>
     <substitution>$1</substitution>
   </regex>
 

@@ -9,20 +9,21 @@ from cobnut.extension_points import Configuration, Normalizer, Setting, resolve
 
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 _PARTS = re.compile(r"([^:]*)://([^/?]*@)?([^/?]*)([^?]*)(.*)")
-_TO_RESPELL = re.compile(r"%[0-9a-fA-F]{2}|[%\[\]^`{|}]")
+# In upper case, and not for an unreserved character.
+_KEPT_HEX = r"(?:[0189A-F][0-9A-F]|2[0-9A-CF]|3[A-F]|[46]0|5[B-E]|7[B-DF])"
+_TO_RESPELL = re.compile(rf"%(?!{_KEPT_HEX})(?:[0-9a-fA-F]{{2}})?|[\[\]^`{{|}}]")
 _SLASHES = re.compile("//+")
-_FINAL_DOTS = re.compile(r"(?<=[^.])\.+(?=(?::\d+)?$)")
+_FINAL_DOT = re.compile(r"(?<=[^.])\.(?=(?::\d+)?$)")
 
 # Most URLs need no change, and this says so in a tenth of the time that parsing takes. It may miss some.
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_KEPT_ESCAPE = r"%(?:[0189A-F][0-9A-F]|2[0-9A-CF]|3[A-F]|[46]0|5[B-E]|7[B-DF])"
 _IN_SEGMENT = r"[a-zA-Z0-9_.~!$&'()*+,;=:@-]*+"
 _IN_QUERY = r"[a-zA-Z0-9_.~!$&()*+,;=:@/?-]*+"
 _ALREADY_NORMAL = re.compile(
     rf"https?://(?:(?:(?!xn--)[a-z0-9_-]++\.)*+(?!xn--)[a-z][a-z0-9-]*+|(?:{_OCTET}\.){{3}}{_OCTET})"
     r"(?::(?!80/|443/)(?:[1-5][0-9]{4}|[1-9][0-9]{0,3}))?(?=/)"
-    rf"(?:/(?![./]){_IN_SEGMENT}|{_KEPT_ESCAPE}{_IN_SEGMENT})++"
-    rf"(?:\?{_IN_QUERY}(?:{_KEPT_ESCAPE}{_IN_QUERY})*+)?"
+    rf"(?:/(?![./]){_IN_SEGMENT}|%{_KEPT_HEX}{_IN_SEGMENT})++"
+    rf"(?:\?{_IN_QUERY}(?:%{_KEPT_HEX}{_IN_QUERY})*+)?"
 ).fullmatch
 
 
@@ -69,7 +70,7 @@ class BasicNormalizer(Normalizer):
         if scheme in ("http", "https"):
             userinfo = ""
         if self._trim_dot:
-            site = _FINAL_DOTS.sub("", site)
+            site = _FINAL_DOT.sub("", site)
         if self._merge_slashes:
             path = _SLASHES.sub("/", path)
         return f"{scheme}://{userinfo}{site}{_TO_RESPELL.sub(_respell, path + query)}"

@@ -24,6 +24,7 @@ _LARGE_BATCH = 1000
 _FEW_PATTERNS = 30
 _MOST_PATTERNS_FOR_POLARS = 100
 _KEY_LENGTH = 4
+_MOST_WAYS = 32
 
 _LEADING_WILDCARD = re.compile(r"^(\(\?i\))?\^?\.\*\??(?![*+?{])")
 _ESCAPE = r"\\[dDwWsS!-/:;=?@\[-`{-~]"
@@ -45,8 +46,9 @@ class Pattern:
         tree = _parse(text)
         if tree is None:
             tree = _parse(self.compiled.pattern) or ()
-        self.literals = [literal.lower() for literal in _literals(tree) if literal.isascii()]
-        """Pieces of text that every match holds, in lower case."""
+        self.ways = _ways(tree)
+        """A URL that matches holds, in lower case, all the texts of at least one of these sets."""
+        self.required = max(sorted(set.intersection(*self.ways)), key=len, default="")
 
     @cached_property
     def compiled(self) -> "regex.Pattern[str]":
@@ -81,7 +83,7 @@ class Pattern:
         common = wider.isascii() and _COMMON_SYNTAX.fullmatch(wider)
         if common and not pl.Series([""]).str.contains(wider, strict=False).has_nulls():
             return wider, wider == self.text
-        return "", False
+        return f"(?i){pl.escape_regex(self.required)}", False
 
 
 def _parse(pattern: str) -> Any:
@@ -93,14 +95,26 @@ def _parse(pattern: str) -> Any:
             return None
 
 
-def _literals(nodes: Any) -> Iterator[str]:
+def _ways(nodes: Any) -> list[set[str]]:
+    ways: list[set[str]] = [set()]
+    for options in _choices(nodes):
+        if len(ways) * len(options) <= _MOST_WAYS:
+            ways = [way | option for way in ways for option in options]
+    return ways
+
+
+def _choices(nodes: Any) -> Iterator[list[set[str]]]:
+    """The ways to match each part of a sequence that requires some text."""
     for kind, run in groupby(nodes, itemgetter(0)):
-        if kind is _parser.LITERAL:
-            yield "".join(chr(code) for _, code in run)
-        elif kind in (_parser.SUBPATTERN, _parser.MAX_REPEAT):
-            for _, (least, *_, inner) in run:
-                if kind is _parser.SUBPATTERN or least > 0:
-                    yield from _literals(inner)
+        values = [value for _, value in run]
+        if kind is _parser.LITERAL and max(values) < 128:
+            yield [{bytes(values).decode().lower()}]
+        elif kind is _parser.SUBPATTERN:
+            yield from (_ways(inner) for *_, inner in values)
+        elif kind is _parser.MAX_REPEAT:
+            yield from (_ways(inner) for least, _, inner in values if least)
+        elif kind is _parser.BRANCH:
+            yield from ([way for branch in branches for way in _ways(branch)] for _, branches in values)
 
 
 class PatternList:
@@ -108,27 +122,27 @@ class PatternList:
 
     def __init__(self, patterns: Sequence[Pattern]) -> None:
         self.patterns = patterns
-        self._required = [max(pattern.literals, key=len, default="") for pattern in patterns]
         self._by_key: defaultdict[str, list[int]] = defaultdict(list)
-        self._unkeyed: list[int] = []
-        # In a long list each pattern is filed under the rarest few letters that it requires.
-        keys = [_keys(*pattern.literals) if len(patterns) > _FEW_PATTERNS else set() for pattern in patterns]
-        uses = Counter(key for own in keys for key in own)
-        for position, own in enumerate(keys):
-            (self._by_key[min(own, key=uses.__getitem__)] if own else self._unkeyed).append(position)
+        self._unkeyed = list(range(len(patterns))) if len(patterns) <= _FEW_PATTERNS else self._file_by_key()
+
+    def _file_by_key(self) -> list[int]:
+        """File patterns under the rarest few letters of each of their ways; return those that have none."""
+        keys = [[_keys(*way) for way in pattern.ways] for pattern in self.patterns]
+        uses = Counter(key for ways in keys for way in ways for key in way)
+        for position, ways in enumerate(keys):
+            for way in ways if all(ways) else ():
+                self._by_key[min(way, key=uses.__getitem__)].append(position)
+        return [position for position, ways in enumerate(keys) if not all(ways)]
 
     def first_match(self, url: str, start: int = 0) -> int:
         """The position of the first pattern from `start` on that is found in the URL."""
         lowered, positions = url.lower(), self._unkeyed
         if self._by_key:
-            keyed = [position for key in _keys(lowered) for position in self._by_key.get(key, ())]
-            positions = sorted(positions + keyed)
+            filed = map(self._by_key.__getitem__, self._by_key.keys() & _keys(lowered))
+            positions = sorted(set(positions).union(*filed))
         for position in positions:
-            if (
-                position >= start
-                and self._required[position] in lowered
-                and self.patterns[position].finds(url)
-            ):
+            pattern = self.patterns[position]
+            if position >= start and pattern.required in lowered and pattern.finds(url):
                 return position
         return len(self.patterns)
 
