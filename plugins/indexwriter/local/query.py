@@ -45,7 +45,9 @@ class Search:
                 continue
             clauses.append((Occur.MustNot if minus else Occur.Must, query))
         if not any(occur == Occur.Must for occur, _ in clauses):
-            raise ConfigError(f"nothing to search for in {text!r}: give a word, or a filter such as type:pdf")
+            raise ConfigError(
+                f"nothing to search for in {text[:80]!r}: give a word, or a filter like type:pdf"
+            )
         bonuses = [] if words else [("passes the filters", Query.const_score_query(Query.all_query(), 1.0))]
         if len(words) > 1:
             bonuses = [(f"the words in order in {field}", _phrase(field, words)) for field in _IN_ORDER]

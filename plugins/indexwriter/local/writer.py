@@ -43,7 +43,11 @@ class LocalIndexWriter(IndexWriter):
         assert self._writer
         try:
             entry = _entry(document)
-        except (ValueError, TypeError) as error:  # such as half a surrogate pair from a filter
+        except (
+            ValueError,
+            TypeError,
+            RecursionError,
+        ) as error:  # such as half a surrogate pair from a filter
             self._refused[document.id] = str(error)
             return
         self.delete(document.id)

@@ -60,6 +60,16 @@ def test_killed_at_any_moment(send, plugin, tmp_path):
         assert_recovers(send, plugin, tmp_path)
 
 
+def test_killed_just_before_the_commit_is_published(send, tmp_path):
+    """The next run makes the same changes, and so chooses the names of the files that were left."""
+    send("indexer-local", {f"http://a/{page}": {"title": "old"} for page in range(40)})
+    meta = (tmp_path / "local/meta.json").read_bytes()
+    for _ in range(2):
+        (tmp_path / "local/meta.json").write_bytes(meta)
+        send("indexer-local", {"http://a/1": {"title": "new"}})
+    assert_recovers(send, "indexer-local", tmp_path)
+
+
 def test_searches_during_commits_and_merges(tmp_path):
     searcher = make_plugin("indexer-local", point=Searcher)
     command = [sys.executable, "-c", ROUNDS, "indexer-local", tmp_path, ""]
