@@ -101,10 +101,11 @@ class MimeAdaptiveFetchSchedule(AdaptiveFetchSchedule):
     def __init__(self, conf: Configuration) -> None:
         super().__init__(conf)
         file = conf.rules(_TYPES)
-        self._type_rates = {
-            media_type.lower(): (_number(grow, file, line), _number(shrink, file, line, 1))
-            for line, (media_type, grow, shrink) in rows(file, "TYPE", "INC_RATE", "DEC_RATE")
-        }
+        self._type_rates: dict[str, tuple[float, float]] = {}
+        for line, (media_type, grow, shrink) in rows(file, "TYPE", "INC_RATE", "DEC_RATE"):
+            if "/" not in media_type:
+                raise file.error(line, f"expected a media type such as text/html, not: {media_type}")
+            self._type_rates[media_type.lower()] = _number(grow, file, line), _number(shrink, file, line, 1)
 
     def rates(self, datum: CrawlDatum) -> tuple[float, float]:
         return self._type_rates.get(datum.content_type or "", self._rates)

@@ -64,6 +64,7 @@ def test_rates_by_media_type():
         ("adaptive-host-specific-intervals.txt", "a.org 1 100", "between 60 and 31536000"),
         ("adaptive-host-specific-intervals.txt", "a.org 1h 2h", "expected a number"),
         ("adaptive-mimetypes.txt", "text/html 0.2", "expected TYPE INC_RATE DEC_RATE"),
+        ("adaptive-mimetypes.txt", "html 0.2 0.2", "expected a media type"),
         ("adaptive-mimetypes.txt", "text/html 0.2 1", "below 1"),
     ],
 )

@@ -10,8 +10,9 @@ from cobnut.extension_points import ConfigError, java_regex
 from cobnut.plugins.urlfilter import patterns
 from cobnut.plugins.urlfilter.patterns import Pattern, PatternList
 
-PIECES = r"""a b A abab /a/b \. . .* .*? .+ ^ $ | * + ? *+ {2} {1,2}? \b \d \w \W \s \< \/ \- \_ é [ab] [^a] [a-] [\w-]
-[a&&[^b]] []a] (a|bbbb) (?:abab|/a/b) (ab)? (a)\1 (?=a) (?!a) (?<!a) (?<=b.*) (?!a(?!b)) \Qa.b\E \p{Upper} # ~ ( )"""
+PIECES = r"""a b A abab /a/b \. . .* .*? .+ ^ $ | * + ? *+ {2} {1,2}? \b \d \w \W \s \< \/ \- \_
+é [ab] [^a] [a-] [\w-] [a&&[^b]] []a] (a|bbbb) (?:abab|/a/b) (ab)? (a)\1
+(?=a) (?!a) (?<!a) (?<=b.*) (?!a(?!b)) \Qa.b\E \p{Upper} # ~ ( )"""
 TEXTS = st.builds(
     lambda flag, pieces: flag + "".join(pieces),
     st.sampled_from(["", "", "(?i)"]),
