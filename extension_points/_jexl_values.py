@@ -48,11 +48,9 @@ def empty(value: object) -> bool:
 
 def member(owner: Any, key: Any) -> object:
     """`owner.key` and `owner[key]`."""
-    if isinstance(owner, Document):
-        values = owner.fields.get(key)
-        return values[0] if values and len(values) == 1 else values or None
-    if isinstance(owner, Mapping | Configuration):
-        return owner.get(key)
+    if isinstance(owner, Document | Mapping | Configuration):
+        value = (owner.fields if isinstance(owner, Document) else owner).get(key)
+        return value[0] if isinstance(value, list) and len(value) == 1 else value
     if operator.index(key) < 0:
         raise IndexError(key)
     # A field with one value is that value, and `field[0]` must not depend on how many there are.

@@ -22,7 +22,7 @@ VARIABLES = {
     "pct95._rs_": 1500,
     "fetched": 900_000,
     "unfetched": 5,
-    "parseMeta": {"og": {"type": "article"}, "metatag.keywords": ["a", "b"]},
+    "parseMeta": {"og": {"type": ["article"]}, "metatag.keywords": ["a", "b"]},
     "doc": Document("x", {"lang": ["en"], "tag": ["a", "b"], "tstamp": [datetime(2020, 1, 1, tzinfo=UTC)]}),
     "conf": Configuration({"fetcher.timelimit.mins": 10, "flag": "TRUE", "rate": "0.5"}),
 }

@@ -22,17 +22,21 @@ if TYPE_CHECKING:
 
 _LARGE_BATCH = 1000
 _FEW_PATTERNS = 30
-_MOST_PATTERNS_FOR_POLARS = 100
+_MOST_PATTERNS_FOR_POLARS = 100  # it makes a pass for each, so past this the keys are quicker
 _KEY_LENGTH = 4
 _MOST_WAYS = 32
 
 _LEADING_WILDCARD = re.compile(r"^(\(\?i\))?\^?\.\*\??(?![*+?{])")
+
+# The syntax that Java and Polars read alike. Among what it leaves out: \< and \>, word edges to Polars,
+# operations on classes, possessive repeats, back-references, and every flag but a leading (?i).
 _ESCAPE = r"\\[dDwWsS!-/:;=?@\[-`{-~]"
 _CLASS = rf"\[\^?(?:(?!&&|--|~~)[^\\\[\]]|{_ESCAPE})++\]"
-_TOKEN = (
-    rf"{_ESCAPE}|\\b|{_CLASS}|(?:[*+?]|\{{\d+(?:,\d*)?\}})\??(?![*+?{{])|\((?:\?:|(?!\?))|[^\\\[\]{{}}(*+?]"
-)
-_COMMON_SYNTAX = re.compile(rf"(?:\(\?i\))?(?:{_TOKEN})*+")
+_REPEAT = r"(?:[*+?]|\{\d+(?:,\d*)?\})\??(?![*+?{])"
+_GROUP_START = r"\((?:\?:|(?!\?))"
+_PLAIN = r"[^\\\[\]{}(*+?]"
+_COMMON_SYNTAX = re.compile(rf"(?:\(\?i\))?(?:{_ESCAPE}|\\b|{_CLASS}|{_REPEAT}|{_GROUP_START}|{_PLAIN})*+")
+# Polars has no look-arounds, and a pattern without them only matches more. Group 1 is text to step over.
 _LOOKAROUND = re.compile(rf"(\\.|{_CLASS})|\(\?<?[=!](?:\\.|{_CLASS}|[^\\\[()])*+\)")
 
 
