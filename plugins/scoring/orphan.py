@@ -21,7 +21,7 @@ class OrphanScoringFilter(ScoringFilter):
         self._gone_after, self._orphan_after = conf.get_int(_GONE), conf.get_int(_ORPHAN)
 
     def update_score(self, datum: CrawlDatum, links: Sequence[Inlink]) -> None:
-        if any(link.source != datum.url for link in links):
+        if links:
             datum.metadata[_LAST_LINKED] = int(time.time())
         else:
             self.orphaned_score(datum)

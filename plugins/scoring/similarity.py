@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from cobnut.extension_points import Configuration, Content, CrawlDatum, Outlink, Parse, Setting, as_text
 
 from .link import ScoreOrder, with_link_scores
+from .metadata import pass_to_links
 
 if TYPE_CHECKING:
     import polars as pl
@@ -19,6 +20,7 @@ _SAMPLE, _STOPWORDS, _NGRAMS = (
     "scoring.similarity.stopword.file",
     "scoring.similarity.ngrams",
 )
+_OF_SOURCE = "_similarity_"
 _LONGEST_NGRAM = 10
 _META_TAGS = ("description", "keywords")
 
@@ -68,11 +70,15 @@ class SimilarityScoringFilter(ScoreOrder):
     def distribute_score(self, datum: CrawlDatum, parse: Parse, links: list[Outlink]) -> None:
         for link in links:
             link.score = parse.metadata["similarity"]
+        # The scores of links to one URL may arrive added up, and the best of them is what counts.
+        pass_to_links({_OF_SOURCE: parse.metadata["similarity"]}, links)
 
     def update_scores(self, datums: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
         import polars as pl
 
-        return with_link_scores(datums, links, pl.col("score").max(), pl.max_horizontal("score", "linked"))
+        similarity = pl.col("metadata").str.json_path_match(f"$.{_OF_SOURCE}").cast(pl.Float64, strict=False)
+        best = similarity.fill_null(pl.col("score")).max()
+        return with_link_scores(datums, links, best, pl.max_horizontal("score", "linked"))
 
 
 def _analyzer(stopwords: list[str]) -> tantivy.TextAnalyzer:

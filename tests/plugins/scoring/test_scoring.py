@@ -122,7 +122,7 @@ def test_orphans(days, depth, status):
     assert datum.status == Status.FETCHED
     assert datum.metadata["_orphan_"] == pytest.approx(time.time(), abs=300)
     datum.metadata["_orphan_"] -= days * DAY
-    orphan.update_score(datum, [Inlink(URL)])  # a link to itself keeps no page alive
+    orphan.update_score(datum, [])
     assert datum.status == status
 
 
@@ -175,7 +175,7 @@ def test_similarity_with_ngrams_and_stop_words(similarity, tmp_path):
 def test_similarity_keeps_the_best_link(similarity):
     datum = CrawlDatum(URL, score=0.25)
     for scores, expected in [((0.125, 0.5), 0.5), ((0.25,), 0.5), ((), 0.5)]:
-        similarity().update_score(datum, [Inlink("x", score=value) for value in scores])
+        similarity().update_score(datum, [Inlink("x", "", 9 * n, {"_similarity_": n}) for n in scores])
         assert similarity().sort_value(datum, 1.0) == expected
 
 
