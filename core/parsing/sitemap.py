@@ -4,7 +4,9 @@ Real ones are often not well-formed, so tags are scanned rather than parsed. No 
 expanded, which leaves nothing for an entity bomb or an external entity to act on.
 """
 
+import gzip
 import html
+import io
 import re
 import sys
 import zlib
@@ -22,7 +24,7 @@ _GZIP = b"\x1f\x8b\x08"
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _HEAD = 16_384
 _NAME = re.compile(r"site[-_]?map[^/]*\.(?:xml|txt|gz)$|/sitemaps?/.*\.xml(?:\.gz)?$", re.I)
-_ROOT = re.compile(rb"(?:[^<]++|<!--.*?-->|<[?!][^<>]*+)*+<([\w.-]+:)?([\w.-]+)", re.S)
+_ROOT = re.compile(rb"(?:[\s\]>\xef\xbb\xbf]++|<!--.*?-->|<[?!][^<>]*+)*+<([\w.-]+:)?([\w.-]+)", re.S)
 _TAG = re.compile(
     rb"<!--.*?(?:-->|\Z)|<(/?)([\w:.-]++)([^<>]*+)>((?:[^<]++|<!\[CDATA\[.*?(?:\]\]>|\Z))*+)", re.S
 )
@@ -71,8 +73,7 @@ def is_named_like_sitemap(url: str) -> bool:
 
 def read_sitemap(body: bytes, *, max_bytes: float, expected: bool) -> Sitemap | None:
     """None if the bytes are no sitemap. Where one is `expected`, a list of URLs or a feed will do too."""
-    head = _unpack(body, _HEAD)[0]
-    root = _ROOT.match(head)
+    root = _ROOT.match(_unpack(body, _HEAD)[0])
     prefix, kind = ((root[1] or b"").lower(), root[2].lower()) if root else (b"", b"")
     if kind not in _RECORDS and not (expected and (kind in _FEED_RECORDS or not root)):
         return None
@@ -108,9 +109,6 @@ def _unpack(body: bytes, limit: int) -> tuple[bytes, str | None]:
 
 def _gunzip(data: bytes, limit: int) -> tuple[bytes, str | None]:
     """Stops just past `limit`, and keeps what came before a fault."""
-    import gzip
-    import io
-
     unpacked = io.BytesIO()
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:

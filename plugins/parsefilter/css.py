@@ -10,8 +10,9 @@ import attrs
 
 from cobnut.extension_points import Configuration, Content, Parse, ParseFilter, RuleFile, Setting
 
+from ..parser.html.head import base_of
 from ..parser.links import absolute
-from .elements import base_url, text_of
+from .elements import text_of
 
 _RULE = re.compile(r"([^\s=\[\]]+)\s*(\[\])?\s*=\s*(.+?)\s*(?:::text|::attr\(\s*([^\s()]+)\s*\))?", re.I)
 _PAGE_COLUMNS = ("id", "url", "title", "text", "content", "content_type", "fetched_at")
@@ -49,7 +50,7 @@ class CssParseFilter(ParseFilter):
 
 
 def _values(rule: _Rule, content: Content, parse: Parse) -> Iterator[str]:
-    base = base_url(content, parse) if rule.attribute in _URL_ATTRIBUTES else None
+    base = base_of(parse.dom.tags("base"), content.url) if rule.attribute in _URL_ATTRIBUTES else None
     # An element that matches two selectors of a list is found twice.
     for node in {node.mem_id: node for node in parse.dom.css(rule.selector)}.values():
         value = node.attrs.sget(rule.attribute).strip() if rule.attribute else text_of(node)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from cobnut.extension_points import Content, Parse
+from cobnut.extension_points import Parse
 
 from ..parser.html.tree import Tree
-from ..parser.links import absolute
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -15,13 +14,11 @@ if TYPE_CHECKING:
 
 def text_of(node: LexborNode) -> str:
     """An element's text as a reader sees it, on one line."""
-    is_plain = next(node.iter(), None) is None
-    return " ".join((node.text() if is_plain else Tree(node.inner_html or "").take_text()).split())
-
-
-def base_url(content: Content, parse: Parse) -> str:
-    base = parse.dom.css_first("base[href]")
-    return (base and absolute(content.url, base.attrs.sget("href"))) or content.url
+    if next(node.iter(), None) is None:
+        return " ".join(node.text().split())
+    # Rows and cells mean nothing to the parser outside a table.
+    context = "<table>" if node.tag in ("table", "thead", "tbody", "tfoot", "tr") else "<body>"
+    return " ".join(Tree(context + (node.inner_html or "")).take_text().split())
 
 
 def meta_tags(parse: Parse, *keys: str) -> dict[str, list[str]]:

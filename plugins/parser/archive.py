@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -34,8 +35,7 @@ class ZipParser(Parser):
         limit = self.conf.get_int("parser.zip.max.bytes")
         if (archive := _open(content.body)) is None:
             raise ParseError("corrupt zip")
-        if _is_bomb(archive, max(min(limit, MAX_MEMBER_BYTES), len(content.body) * _BOMB_RATIO), limit):
-            raise ParseError("zip bomb", f"it unpacks to over {_BOMB_RATIO} times its size")
+        refuse_bomb(content.body, limit)
         files = _files(archive)
         parse = Parse(text="\n".join(files), truncated="members" if len(files) > MAX_MEMBERS else None)
         members, fault = [], None
@@ -51,6 +51,23 @@ class ZipParser(Parser):
             raise fault
         yield parse
         yield from members
+
+
+def refuse_bomb(body: bytes, limit: int = 0) -> None:
+    """Raise `ParseError` for a zip of implausible size; `limit` bytes may be read to find the zips in it."""
+    plausible = max(MAX_MEMBER_BYTES, len(body) * _BOMB_RATIO)
+    bodies = [body]
+    while bodies:
+        if (archive := _open(bodies.pop())) is None:
+            continue
+        plausible -= sum(info.file_size + 512 for info in archive.infolist())
+        if plausible < 0:
+            raise ParseError("zip bomb", f"it unpacks to over {_BOMB_RATIO} times its size")
+        for info in archive.infolist()[:MAX_MEMBERS]:
+            with suppress(ParseError):
+                limit -= len(member := _read(archive, info, limit))
+                if member.startswith(b"PK"):
+                    bodies.append(member)
 
 
 def _open(body: bytes) -> ZipFile | None:
@@ -81,22 +98,3 @@ def _read(archive: ZipFile, info: ZipInfo, limit: int) -> bytes:
             return member.read(info.file_size + 1)  # without a count, a false size would not stop it
     except (BadZipFile, EOFError, NotImplementedError, ValueError, zlib.error) as error:
         raise ParseError("corrupt zip", f"{info.filename}: {error}") from error
-
-
-def _is_bomb(archive: ZipFile, plausible: int, limit: int) -> bool:
-    """Whether it holds more than `plausible` bytes with the archives in it; reads at most `limit` to tell."""
-    archives = [archive]
-    while archives:
-        archive = archives.pop()
-        plausible -= sum(info.file_size + 512 for info in archive.infolist())
-        if plausible < 0:
-            return True
-        for info in archive.infolist()[:MAX_MEMBERS]:
-            try:
-                body = _read(archive, info, limit)
-            except ParseError:
-                continue
-            limit -= len(body)
-            if body.startswith(b"PK") and (inner := _open(body)):
-                archives.append(inner)
-    return False

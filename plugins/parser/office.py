@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from cobnut.extension_points import Configuration, Content, Outlink, Parse, ParseError, Parser
 
+from .archive import refuse_bomb
 from .extras import require
 from .links import Resolver
 
@@ -39,6 +40,7 @@ class OfficeParser(Parser):
     def parse(self, content: Content) -> Parse:
         import anydoc
 
+        refuse_bomb(content.body)
         try:
             document = anydoc.to_document(content.body)
         except anydoc.EncryptedError as error:

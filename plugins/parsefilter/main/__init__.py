@@ -2,8 +2,8 @@
 
 from cobnut.extension_points import Content, Parse, ParseFilter
 
+from ...parser.html.head import base_of
 from ...parser.html.tree import Tree
-from ..elements import base_url
 from .boilerplate import main_element
 from .markdown import MarkdownWriter
 
@@ -14,7 +14,8 @@ class MainContentParseFilter(ParseFilter):
     def filter(self, content: Content, parse: Parse) -> None:
         text = markdown = parse.text
         if parse.markup is not None and (main := main_element(parse.markup)):
-            text = Tree(main.html or "").take_text()
-            writer = MarkdownWriter(base_url(content, parse), parse.metadata.get("encoding", "utf-8"))
-            markdown = writer.write(main)
+            base = base_of(main.parser.tags("base"), content.url)
+            markdown = MarkdownWriter(base, parse.metadata.get("encoding", "utf-8")).write(main)
+            markup, main = main.html or "", None  # so that a large page has one DOM at a time
+            text = Tree(markup).take_text()
         parse.fields.update(main_text=text, markdown=markdown)

@@ -34,11 +34,11 @@ def main_element(markup: str) -> LexborNode | None:
     if (body := LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS).body) is None:
         return None
     _remove([node for node in body.css(MAYBE_HIDDEN) if is_hidden(node)])
-    unwanted, containers = [], []
+    unwanted, containers = [link for link in body.css('a[href^="#"]') if _is_permalink(link)], []
     for node in body.traverse():
         if (tag := node.tag) in _CONTAINERS:
             containers.append(node)
-        elif tag in _NOT_CONTENT or (tag == "a" and _is_permalink(node)):
+        elif tag in _NOT_CONTENT:
             unwanted.append(node)
     _remove(unwanted)
     whole = _size(body)
@@ -64,7 +64,7 @@ def _size(node: LexborNode) -> int:
 
 
 def _is_permalink(link: LexborNode) -> bool:
-    return link.text_lexbor().strip() in _PERMALINK_SIGNS and "#" in link.attrs.sget("href")
+    return link.text_lexbor().strip() in _PERMALINK_SIGNS
 
 
 def _is_furniture(node: LexborNode, page_size: int) -> bool:

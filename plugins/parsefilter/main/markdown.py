@@ -57,7 +57,7 @@ class MarkdownWriter:
         parts = []
         for child in node.iter(include_text=True):
             if (text := child.text_content) is not None:
-                parts.append(_escape(text))
+                parts.append(text if text.isspace() else _escape(text))
             else:
                 parts += self._element(child, child.tag or "")
         self._depth -= 1

@@ -1,13 +1,20 @@
 """What a page says about itself: title, base, meta tags, canonical URL and refresh (WHATWG HTML)."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
+from typing import TYPE_CHECKING
 
 from cobnut.extension_points import Content, Parse
 
 from ..links import Resolver, absolute
 from .tree import Tree, is_within
 
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborNode
+
+_LONGEST_BASE = 2048  # every link gets a copy
 _SPACES = re.compile(r"[ \t\n\f\r]+")
 _WORDS = re.compile(r"[\w-]+(?:\s*:\s*[\w-]+)?")  # so that max-image-preview:none is not taken for none
 _REFRESH = re.compile(r"\s*[\d.]+(?:$|(?=[;,\s])\s*[;,]?\s*(?:url\s*=\s*)?(.*))", re.I | re.S | re.A)
@@ -21,9 +28,10 @@ def title_of(tree: Tree) -> str:
     return ""
 
 
-def base_of(tree: Tree, url: str) -> str:
-    href = next((base.attrs.sget("href") for base in tree.tags["base"] if "href" in base.attrs), None)
-    return (href and absolute(url, href)) or url
+def base_of(bases: Iterable[LexborNode], url: str) -> str:
+    """The URL against which a page's links resolve, given its <base> elements."""
+    href = next((base.attrs.sget("href") for base in bases if "href" in base.attrs), None)
+    return (href and len(href) <= _LONGEST_BASE and absolute(url, href)) or url
 
 
 def read_meta(tree: Tree, parse: Parse, content: Content, resolver: Resolver, robots: Container[str]) -> None:
