@@ -93,12 +93,14 @@ class PluginWatch:
     def __init__(self) -> None:
         self._totals = Counters()
 
-    def check(self, counters: Counters, *, nothing_stored: bool) -> None:
-        """Take in a vertex's counters before its work is committed."""
-        self._totals.merge(counters)
+    def check(self, counters: Counters, *, nothing_stored: bool, finished: bool = True) -> None:
+        """Take in a vertex's counters before its work is committed, or look at them while it runs."""
+        # A round of a few bad pages in a healthy crawl is not the plugin's fault.
+        tests = [(counters, self._MANY if finished else 10 * self._MANY)]
+        if finished:
+            tests.append((self._totals.merge(counters), 1 if nothing_stored else self._FEW))
         for plugin in counters.get("plugin_failures", {}):
-            # A round of a few bad pages in a healthy crawl is not the plugin's fault.
-            for counts, least in ((self._totals, 1 if nothing_stored else self._FEW), (counters, self._MANY)):
+            for counts, least in tests:
                 failures, items = (
                     counts.value("plugin_failures", plugin),
                     counts.value("plugin_items", plugin),

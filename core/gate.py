@@ -111,6 +111,11 @@ class Gate:
             verdicts.apply(plugin, plugin.filter_many, f"filtered by {plugin.id}")
         return verdicts
 
+    def explained(self, url: str, reason: str) -> str:
+        """A reason for refusing the URL, with the rule if a filter can name one."""
+        rules = (plugin.explain(url) for plugin in self.filters if reason == f"filtered by {plugin.id}")
+        return f"{reason} ({rule})" if (rule := next(rules, None)) else reason
+
     def _missing_protocol(self, url: str) -> str | None:
         if url.startswith(self._fetchable):
             return None

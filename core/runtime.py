@@ -84,7 +84,7 @@ class Runtime:
     def warm_up(self, pool: str) -> None:
         """Import, while the driver is still busy, what a worker of this pool is about to need."""
         if pool == "fetch":
-            self.service(import_module("cobnut.core.fetching.fetcher").Fetcher)
+            self.service(import_module("cobnut.core.steps.fetch").Fetcher)
         else:
             import_module("cobnut.core.steps.round")
             self.registry  # noqa: B018

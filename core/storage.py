@@ -32,6 +32,15 @@ def unique_name(prefix: str, suffix: str = ".parquet") -> str:
     return f"{prefix}-{os.urandom(6).hex()}{suffix}"
 
 
+def damage(error: BaseException) -> StoreError | None:
+    """The error to report, if this one comes from reading a stored file that is damaged or missing."""
+    text = " ".join(str(error).split())
+    is_from_polars = type(error).__module__.startswith("polars") or isinstance(error, OSError)
+    if is_from_polars and "parquet" in text.lower():
+        return StoreError(f"a stored file is damaged or missing: {text[:300]}")
+    return None
+
+
 class Folder:
     """A folder of files that appear whole or not at all."""
 

@@ -31,6 +31,7 @@ _DATE_WORDS = re.compile(
 _ID = re.compile(r"(?=[\w-]*\d)[\w-]{12,}", re.ASCII)
 _NUMERALS = b"0123456789 \n\t-+.,:/"
 _LONGEST_CYCLE = 4
+_KINDS = ("identical", "calendar", "numbered")
 
 
 def path_trap(url: str, max_repeats: int) -> str | None:
@@ -64,23 +65,26 @@ def fingerprints(url: str, title: str, text: str) -> tuple[int, int]:
     return crc32(outline) << 32 | adler32(outline), crc32(exact)
 
 
-def trap_reasons(waiting: pl.DataFrame, pages: pl.LazyFrame, conf: Configuration) -> pl.DataFrame:
-    """The `url` and `trap` (a reason) of those `waiting` URLs that are to be set aside.
-
-    `waiting` has the columns url and found_in; `pages` is the crawl database.
-    """
-    links = waiting.select("url", shape="found_in").explode("shape")
-    members = pages.filter(pl.col("shape").is_in(links["shape"].unique().implode()))
-    families = members.group_by("shape").agg(
+def large_families(pages: pl.LazyFrame, conf: Configuration) -> pl.DataFrame:
+    """The families in the crawl database that may have used up a budget."""
+    smallest = min(
+        conf.get_int(f"crawl.traps.{kind}.{unit}") for kind in _KINDS for unit in ("levels", "pages")
+    )
+    families = pages.filter(pl.col("shape").is_not_null()).group_by("shape")
+    sizes = families.agg(
         pages=pl.len(), levels=pl.col("depth").n_unique(), wordings=pl.col("wording").n_unique()
     )
+    return sizes.filter(pl.col("pages") >= smallest, pl.col("levels") > 1).collect()
+
+
+def trap_reasons(waiting: pl.DataFrame, families: pl.DataFrame, conf: Configuration) -> pl.DataFrame:
+    """The `url` and `trap` (a reason) of those `waiting` rows that are to be set aside."""
+    links = waiting.select("url", shape="found_in").explode("shape")
 
     def spent(kind: str) -> pl.Expr:
         setting = f"crawl.traps.{kind}"
-        over = (pl.col("levels") >= conf.get_int(f"{setting}.levels")) | (
-            (pl.col("pages") >= conf.get_int(f"{setting}.pages")) & (pl.col("levels") > 1)
-        )
-        return over.fill_null(False)
+        levels, pages = conf.get_int(f"{setting}.levels"), conf.get_int(f"{setting}.pages")
+        return ((pl.col("levels") >= levels) | (pl.col("pages") >= pages)).fill_null(False)
 
     dated = pl.col("url").str.replace(r"^[^/]*//[^/]*", "").str.contains(_DATED)
     reason = (
@@ -91,7 +95,7 @@ def trap_reasons(waiting: pl.DataFrame, pages: pl.LazyFrame, conf: Configuration
         .when(spent("numbered"))
         .then(pl.lit("trap: pages that differ only in numbers (crawl.traps.numbered.*)"))
     )
-    judged = links.join(families.collect(), on="shape", how="left").select("url", trap=reason)
+    judged = links.join(families, on="shape", how="left").select("url", trap=reason)
     if judged["trap"].null_count() == judged.height:
         return judged.clear()
     honest = judged.filter(pl.col("trap").is_null())

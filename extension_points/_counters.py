@@ -1,11 +1,18 @@
 """Named counts that tasks report and the driver adds up."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 
 
 class Counters(dict[str, dict[str, int]]):
     """Counts by group and name: `counters["fetcher"]["success"]`."""
+
+    @classmethod
+    def total(cls, many: Iterable[Mapping[str, Mapping[str, int]]]) -> "Counters":
+        total = cls()
+        for counters in many:
+            total.merge(counters)
+        return total
 
     def add(self, group: str, name: str, amount: int = 1) -> None:
         if amount:

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from cobnut.core.storage import Compression, Folder
+from cobnut.core.storage import Compression, Folder, damage
 from cobnut.extension_points import CobnutError, Counters, Lifetime, Movement, Part, Task, active_counters
 
 from . import shuffle
@@ -39,7 +39,9 @@ class RunningTask(Task):
         try:
             self._commit(self._assignment.processor(self), last=True)
         except (Exception, pl.exceptions.PanicException) as error:
-            self._send(Failed(traceback.format_exc(), error if isinstance(error, CobnutError) else None))
+            self._send(
+                Failed(traceback.format_exc(), error if isinstance(error, CobnutError) else damage(error))
+            )
         finally:
             active_counters.reset(token)
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
 
 import attrs
@@ -20,18 +21,23 @@ from .policy import Policy
 from .queues import Postponed, Queue
 from .records import OVERLOADED, Exchange
 
+is_nested = ContextVar("is_nested", default=False)
+"""Whether a protocol is asking, in the course of its own request. Such requests go to a plain protocol."""
+
 
 class Client:
     def __init__(self, runtime: Runtime, policy: Policy) -> None:
         self._policy = policy
         self._protocols = sorted(
             # Those that narrow what they handle come first; otherwise a later one replaces an earlier.
-            reversed(runtime.chain(Protocol)),
+            runtime.chain(Protocol)[::-1],
             key=lambda protocol: not protocol.overrides(Protocol, "handles"),
         )
+        self._plain = [p for p in self._protocols if not p.overrides(Protocol, "handles")]
         self._blocking = {p.id for p in self._protocols if not inspect.iscoroutinefunction(p.fetch)}
         self._threads = ThreadPoolExecutor(policy.in_flight)
         self._slots = asyncio.Semaphore(policy.in_flight)
+        self._nested_slots = asyncio.Semaphore(policy.in_flight)
         self.is_open = False
         """Whether a round is under way. Between rounds, requests may finish but none starts."""
 
@@ -41,9 +47,15 @@ class Client:
                 protocol.warm_up()
 
     def protocol_for(self, url: str) -> Protocol | None:
-        return next((protocol for protocol in self._protocols if protocol.handles(url)), None)
+        protocols = self._plain if is_nested.get() else self._protocols
+        return next((protocol for protocol in protocols if protocol.handles(url)), None)
 
-    async def request(self, queue: Queue, request: Request, *, again: bool = False) -> Exchange:
+    def is_plain(self, url: str) -> bool:
+        return len(self._plain) == len(self._protocols) or self.protocol_for(url) in self._plain
+
+    async def request(
+        self, queue: Queue, request: Request, *, again: bool = False, has_turn: bool = False
+    ) -> Exchange:
         """Wait for the queue's turn and ask. `again` says that this URL has just failed."""
         protocol = self.protocol_for(request.url)
         if protocol is None:
@@ -51,8 +63,9 @@ class Client:
                 None, FetchError("no protocol plugin", request.url.partition(":")[0], retry=False), 0, {}
             )
         pace = queue.pace
-        async with queue.slots:
-            await self._take_turn(queue, polite=protocol.polite)
+        slots = self._nested_slots if is_nested.get() else self._slots
+        async with queue.nested_slots if is_nested.get() else queue.slots:
+            await self._take_turn(queue, slots, polite=protocol.polite and not has_turn)
             pace.last = started = time.monotonic()
             queue.in_flight.append(started)
             try:
@@ -60,7 +73,7 @@ class Client:
             except FetchError as failure:
                 response, error = None, failure
             finally:
-                self._slots.release()
+                slots.release()
                 queue.in_flight.remove(started)
                 pace.last = time.monotonic()
         headers = {name.lower(): value for name, value in reversed(response.headers)} if response else {}
@@ -77,17 +90,18 @@ class Client:
         await asyncio.gather(*(protocol.close() for protocol in self._protocols), return_exceptions=True)
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    async def _take_turn(self, queue: Queue, *, polite: bool) -> None:
+    async def _take_turn(self, queue: Queue, slots: asyncio.Semaphore, *, polite: bool) -> None:
         """Return with one of the fetcher's slots, at a moment when the queue may send."""
         pace = queue.pace
         while True:
-            await self._slots.acquire()
+            await slots.acquire()
             now = time.monotonic()
             wait = pace.wait(now) if polite else 0.0
-            if self.is_open and wait <= 0:
+            is_open = self.is_open or is_nested.get()
+            if is_open and wait <= 0:
                 return
-            self._slots.release()
-            if not self.is_open or pace.rest_until - now > self._policy.max_rest:
+            slots.release()
+            if not is_open or pace.rest_until - now > self._policy.max_rest:
                 raise Postponed
             await asyncio.sleep(max(wait, 0.001))
 

@@ -4,21 +4,21 @@ import asyncio
 import threading
 import time
 from collections.abc import Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import uvloop
 
 from cobnut.core.gate import NOT_A_URL, shown
-from cobnut.core.parsing.sitemap import is_named_like_sitemap
 from cobnut.core.runtime import Runtime
 from cobnut.core.scope import OUT_OF_SCOPE
 from cobnut.core.store.segment import LIST, Kind, Outcome
-from cobnut.extension_points import Request, host_of, origin_of, resolve
+from cobnut.extension_points import FetchError, Request, Response, host_of, origin_of, resolve
 
 from .addresses import allow_any, require_public
-from .client import Client
+from .client import Client, is_nested
 from .job import Job, KnownUrls, Row
 from .mime import media_type
 from .outbox import Outbox, Record
@@ -53,6 +53,8 @@ class Fetcher:
         self._idle = asyncio.Event()
         self._failure: BaseException | None = None
         self._loop = uvloop.new_event_loop()
+        # Name lookups block a thread each, and dead name servers must not hold up the others.
+        self._loop.set_default_executor(ThreadPoolExecutor(self._policy.in_flight))
         self._loop.call_soon(self._client.open)
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
@@ -114,7 +116,8 @@ class Fetcher:
     def _add_origin(self, name: str, key: str) -> Origin:
         if key not in self._queues:
             pace = Pace(self._policy.delay, self._job.quiet_since)
-            self._queues[key] = Queue(key, pace, asyncio.Semaphore(self._policy.per_queue))
+            slots, nested_slots = (asyncio.Semaphore(self._policy.per_queue) for _ in range(2))
+            self._queues[key] = Queue(key, pace, slots, nested_slots)
         return self._origins.setdefault(name, Origin(name, self._queues[key]))
 
     async def _origin(self, url: str) -> Origin:
@@ -198,11 +201,42 @@ class Fetcher:
             finally:
                 self._busy.discard(url)
 
-    async def _ask(self, url: str, max_bytes: float, again: bool, conditions: Row | None = None) -> Exchange:
+    async def _ask(
+        self,
+        url: str,
+        max_bytes: float,
+        again: bool,
+        conditions: Row | None = None,
+        *,
+        has_turn: bool = False,
+    ) -> Exchange:
         headers = {"User-Agent": self._policy.user_agent, **(conditions or {})}
         check = allow_any if self._job.judge.scope.allows_private(url) else require_public
-        queue = (await self._origin(url)).queue
-        return await self._client.request(queue, Request(url, headers, max_bytes, check), again=again)
+        subrequest = None if self._client.is_plain(url) else partial(self._subrequest, {url: conditions})
+        request = Request(url, headers, max_bytes, check, subrequest)
+        return await self._client.request(
+            (await self._origin(url)).queue, request, again=again, has_turn=has_turn
+        )
+
+    async def _subrequest(self, own: dict[str, Row | None], url: str) -> Response:
+        """`own` holds the URL that the protocol was asked for, until it has used that turn."""
+        token = is_nested.set(True)
+        try:
+            if not url.startswith(("http:", "https:")):
+                raise FetchError("not HTTP", retry=False)
+            if await self._permission.refusal(await self._origin(url), url):
+                raise FetchError("robots.txt", retry=False)
+            has_turn = url in own
+            exchange = await self._ask(
+                url, self._policy.max_bytes, False, own.pop(url, None), has_turn=has_turn
+            )
+        except Postponed:
+            raise FetchError("host put off") from None
+        finally:
+            is_nested.reset(token)
+        if exchange.response is None:
+            raise exchange.error or FetchError("no answer")
+        return exchange.response
 
     async def _visit(self, origin: Origin, item: Item) -> None:
         policy, queue, row, url = self._policy, origin.queue, item.row, item.row["url"]
@@ -221,8 +255,7 @@ class Fetcher:
             return
         validators = {"If-None-Match": row["etag"], "If-Modified-Since": row["last_modified"]}
         conditions = {name: value for name, value in validators.items() if value and policy.conditional}
-        may_be_sitemap = row["sitemap"] or (row["depth"] == 0 and is_named_like_sitemap(url))
-        limit = policy.sitemap_bytes if may_be_sitemap else policy.max_bytes
+        limit = policy.sitemap_bytes if row["sitemap"] else policy.max_bytes
         failures = queue.attempts.get(url, 0)
         exchange = await self._ask(item.request_url, limit, failures > 0, conditions)
         self._permission.observe(origin, exchange)

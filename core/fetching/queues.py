@@ -39,6 +39,8 @@ class Queue:
     key: str
     pace: Pace
     slots: asyncio.Semaphore
+    nested_slots: asyncio.Semaphore
+    """For the requests that a page makes while it holds one of `slots`."""
     items: deque[Item] = attrs.Factory(deque)
     runners: int = 0
     in_flight: list[float] = attrs.Factory(list)

@@ -119,6 +119,8 @@ def count(records: Iterable[Record], counters: Counters) -> None:
             counters.add("errors", record["cause"])
         elif outcome in (Outcome.SUCCESS, Outcome.NOTMODIFIED) and not record["sitemap"]:
             counters.add("fetcher", "pages")
+        if record.get("refused"):
+            counters.add("refused", f"redirect: {record['refused']}")
         if record.get("truncated"):
             counters.add("truncated", record["truncated"])
 

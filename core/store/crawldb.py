@@ -1,17 +1,18 @@
 """The crawl database: one row for each known URL."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
-from cobnut.extension_points import Status, datum_schema
+from cobnut.extension_points import Status, datum_schema, load_json
 
 from .table import KeyedTable
 
 FETCHED_STATUSES = [Status.FETCHED.value, Status.NOTMODIFIED.value, Status.DUPLICATE.value]
 
-HAS_PAGE = pl.col("segment").is_not_null() & pl.col("status").is_in(FETCHED_STATUSES) & ~pl.col("noindex")
+HAS_PAGE = pl.col("parsed") & pl.col("status").is_in(FETCHED_STATUSES) & ~pl.col("noindex")
 """True for the rows whose page belongs in the export."""
 IS_INDEXED = HAS_PAGE & (pl.col("status") != Status.DUPLICATE.value)
 STATUS_LABEL = pl.col("status").replace_strict({s.value: s.label for s in Status}, return_dtype=pl.String)
@@ -27,6 +28,22 @@ def host_of(url: pl.Expr) -> pl.Expr:
     return url.str.extract(r"^[^:/?#]*://(?:[^/?#]*@)?(\[[^\]/]*\]|[^:/?#]*)").fill_null("")
 
 
+def variables_of(row: Mapping[str, Any]) -> dict[str, object]:
+    """A row as a JEXL expression sees it, under Nutch's names."""
+    return {name.replace("-", "_"): value for name, value in load_json(row["metadata"]).items()} | {
+        "url": row["url"],
+        "status": Status(row["status"]).label,
+        "fetchTime": row["due"],
+        "modifiedTime": row["modified_at"],
+        "retries": row["retries"],
+        "interval": row["interval"],
+        "score": row["score"],
+        "signature": (row["signature"] or b"").hex(),
+        "depth": row["depth"],
+        "Content_Type": row["content_type"],
+    }
+
+
 class CrawlDb(KeyedTable):
     kind = "crawl database"
     key = "url"
@@ -39,6 +56,7 @@ class CrawlDb(KeyedTable):
         "hops": pl.Int32(),  # redirects, or levels of sitemap index, that led to it
         "found_on": pl.String(),
         "found_in": pl.List(pl.UInt64()),  # the shapes of pages that link to it, until it is fetched
+        "listed_at": pl.Int64(),  # its lastmod in a sitemap
         "generated_at": pl.Int64(),  # with generate.update.crawldb: when it went on a fetch list
         # Its last fetch
         "code": pl.Int32(),
@@ -46,9 +64,10 @@ class CrawlDb(KeyedTable):
         "elapsed": pl.Int32(),
         "etag": pl.String(),
         "last_modified": pl.String(),
-        # Its latest parsed content
+        # Its latest content
         "segment": pl.String(),
         "part": pl.String(),
+        "parsed": pl.Boolean(),
         "noindex": pl.Boolean(),
         "canonical": pl.String(),
         "duplicate_of": pl.String(),
@@ -67,6 +86,10 @@ class CrawlDb(KeyedTable):
             "roots": None,  # {"file", "mode"}: the scope's roots, kept until the seeds change
             "changed": 0,  # the last generation in which any row's `changed` was set
             "deduplicated": 0,  # the generation up to which dedup has looked
+            "dedup_rules": None,
+            "run": None,  # the run of rounds that is under way, or was cut off
+            "scope": None,  # as the last run had them, for explaining what it left out
+            "max_depth": -1,
             "pages_fetched": 0,
             "waiting": 0,  # about how many URLs have never been fetched
         }

@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from cobnut.core.storage import Folder
-from cobnut.extension_points import Inlink, Page, datum_from, datum_schema, load_json
+from cobnut.extension_points import Inlink, Outlink, Page, datum_from, datum_schema, load_json
 
 from .crawldb import HAS_PAGE, CrawlDb
-from .segment import Segment
+from .segment import Segment, Via
 
 POINTER_COLUMNS = [*datum_schema(), "segment", "part", "duplicate_of"]
 _DOCUMENT = {
@@ -37,7 +37,9 @@ def header_dict(headers: str | None) -> dict[str, str]:
     return found
 
 
-def documents(pointers: pl.DataFrame, segments: Mapping[str, Folder] | Folder) -> Iterator[pl.DataFrame]:
+def documents(
+    pointers: pl.DataFrame, segments: Mapping[str, Folder] | Folder, *, outlinks: bool = False
+) -> Iterator[pl.DataFrame]:
     """Crawl database rows joined with their parsed documents, one stored part at a time."""
     for (name,), rows in sorted(pointers.partition_by("segment", as_dict=True).items()):
         segment = Segment(segments / name if isinstance(segments, Folder) else segments[name]).require()
@@ -53,6 +55,12 @@ def documents(pointers: pl.DataFrame, segments: Mapping[str, Folder] | Folder) -
                 )
                 found = parsed.select(**{new: old for old, new in _DOCUMENT.items()}).collect()
                 found = found.filter(pl.struct("url", "document").is_last_distinct())
+                if outlinks:
+                    links = segment.scan("links", [segment.part(part)]).filter(
+                        pl.col("via") == Via.LINK.value
+                    )
+                    lists = links.group_by(url="source").agg(targets="target", texts="anchor").collect()
+                    found = found.join(lists, on="url", how="left", maintain_order="left")
                 yield found.join(wanted, on="url", maintain_order="left")
 
 
@@ -81,4 +89,5 @@ def page_from(row: Mapping[str, Any]) -> Page:
         headers=header_dict(row["headers"]),
         metadata=load_json(row["parse_metadata"]),
         inlinks=list(map(Inlink, row.get("sources") or (), row.get("anchors") or ())),
+        outlinks=list(map(Outlink, row.get("targets") or (), row.get("texts") or ())),
     )

@@ -126,12 +126,32 @@ LINKS: dict[str, pl.DataType] = {
     "depth": pl.Int32(),
     "hops": pl.Int32(),
     "lastmod": pl.Int64(),
+    "interval": pl.Int64(),
     "shape": pl.UInt64(),
     "refused": pl.String(),
 }
 
+IS_RESULT = (pl.col("kind") == Kind.PAGE.value) & pl.col("final")
+"""True for the fetch records that say what became of a URL."""
+
 TableName = Literal["fetch", "parse", "links"]
 SCHEMAS: dict[TableName, dict[str, pl.DataType]] = {"fetch": FETCH, "parse": PARSE, "links": LINKS}
+
+
+def frame_of(data: Any, schema: Mapping[str, Any]) -> pl.DataFrame:
+    """Columns, or rows as dicts, as a frame."""
+    try:
+        return pl.DataFrame(data, schema, strict=False)
+    except UnicodeError:  # half a surrogate pair, from a server or a parser, must not cost the whole part
+        return pl.DataFrame(_encodable(data), schema, strict=False)
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {key: _encodable(item) for key, item in value.items()}
+    return list(map(_encodable, value)) if isinstance(value, list) else value
 
 
 @attrs.frozen
@@ -155,14 +175,16 @@ class Segment(Store):
             "generated_at": 0,
             "first": False,  # nothing has been fetched in this crawl before
             "robots_since": 0,  # a robots.txt older than this must be read again
+            "for_sitemaps": False,
             "size": 0,
             "scope": "any",
             "files": {},  # the fetch list, its hosts' state and the scope's roots
             "roots_id": "",
             "parts": {},
             "merged": {},  # for each part that was compacted away, the part that holds its records
-            "started": False,
+            "starts": 0,  # how often its fetch has been started
             "fetched": False,
+            "parsed": False,
             "parse_version": 0,  # how often it has been parsed to the end
             "counters": {},  # by vertex
         }
@@ -195,10 +217,7 @@ class Segment(Store):
 
     def counters(self) -> Counters:
         """What fetch and parse counted."""
-        total = Counters()
-        for counters in self.state["counters"].values():
-            total.merge(counters)
-        return total
+        return Counters.total(self.state["counters"].values())
 
     def put_part(self, part: StoredPart, vertex: str, counters: Counters) -> None:
         counted = Counters().merge(self.state["counters"].get(vertex, {})).merge(counters)
@@ -207,10 +226,25 @@ class Segment(Store):
             counters=self.state["counters"] | {vertex: counted},
         )
 
+    def replace_parts(self, merged: Iterable[tuple[StoredPart, Iterable[str]]]) -> None:
+        """Put each new part in the place of those named beside it."""
+        parts, aliases = dict(self.state["parts"]), dict(self.state["merged"])
+        for part, names in merged:
+            parts[part.name] = attrs.asdict(part)
+            for name in names:
+                del parts[name]
+                aliases[name] = part.name
+        self.commit(parts=parts, merged=aliases)
+
+    def retire(self) -> None:
+        """Delete the segment. It is emptied first, so that a kill leaves no half of one."""
+        self.commit(parts={}, merged={}, files={})
+        self.folder.delete_all()
+
     def forget_parse(self) -> None:
         """Make every part unparsed again."""
         parts = {p.name: attrs.asdict(StoredPart(p.name, p.fetch, p.size)) for p in self.parts}
-        self.commit(parts=parts, counters=self.state["counters"] | {"parse": {}})
+        self.commit(parts=parts, parsed=False, counters=self.state["counters"] | {"parse": {}})
 
 
 def segment_names(segments: Folder) -> list[str]:

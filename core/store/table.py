@@ -8,6 +8,7 @@ import polars as pl
 from cobnut.core.dag.shuffle import partition_of, split_by
 
 from .manifest import Store
+from .segment import Segment
 
 _ALWAYS_MERGED_ROWS = 1024
 
@@ -44,6 +45,10 @@ class Table(Store):
         """The segments whose records are in, each with the version of its parse (0: unparsed)."""
         applied: dict[str, int] = self.state["applied"]
         return applied
+
+    def owes(self, segment: Segment) -> bool:
+        """Whether the segment, or its latest parse, has yet to be applied."""
+        return bool(self.applied.get(segment.name) != segment.state["parse_version"])
 
     @property
     def stored_rows(self) -> int:

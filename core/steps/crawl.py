@@ -1,0 +1,154 @@
+"""A run of rounds. Its state is in the crawl database, so that a killed run ends as it would have."""
+
+import logging
+import math
+import time
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from cobnut.core.store.crawldb import CrawlDb
+from cobnut.core.store.segment import Segment, now_ms, segment_names
+from cobnut.extension_points import Counters, RoundReport, StoreError
+
+from .context import Context
+from .fetch import Fetching
+from .generate import new_segment
+from .index import Indexing, describe_failures, index
+from .round import Stores, round_dag
+from .select import Selection
+
+log = logging.getLogger("cobnut")
+
+_SETTLE_EVERY = 10
+_MOST_IDLE_ROUNDS = 3
+
+
+class Crawl:
+    def __init__(
+        self, context: Context, rounds: int | None, *, refresh: bool, only_sitemaps: bool = False
+    ) -> None:
+        self.owed: dict[str, int] = {}
+        """By reason, the URLs that the latest look at the crawl database left for later."""
+        self._context = context
+        self._rounds = math.inf if rounds is None or rounds < 0 else rounds
+        self._refresh = refresh
+        self._only_sitemaps = only_sitemaps
+        self._max_pages = context.conf.get_limit("crawl.max.pages")
+        self._ends_at = time.time() + context.conf.get_limit("crawl.max.time")
+        self._indexes = context.conf.get_bool("crawl.index") and not only_sitemaps
+        self._index_failures: dict[str, str] = {}
+        self._stores: Stores
+        self._run: dict[str, Any]
+
+    def run(self) -> Generator[RoundReport]:
+        context = self._context
+        if not CrawlDb(context.folders.crawldb).exists:
+            raise StoreError(f"there is no crawl at {context.folders.root} yet; give it some seeds")
+        hook = context.runtime.registry.manager.hook
+        where = {"conf": context.conf, "folder": str(context.folders.root)}
+        with Stores.writing(context):
+            self._stores = Stores(context)
+            self._begin()
+            hook.cobnut_crawl_started(**where)
+            reports = []
+            try:
+                for report in self._reports():
+                    reports.append(report)
+                    hook.cobnut_round_finished(report=report, **where)
+                    yield report
+            except GeneratorExit:
+                if context.abandoned:
+                    return
+                # The caller has had enough, which ends the run like any limit.
+            finally:
+                context.executor.stopping.clear()
+            if self._indexes:
+                index(context, Indexing(context.folders))
+            self._stores.db.commit(run=None)
+            hook.cobnut_crawl_finished(reports=reports, **where)
+
+    def _begin(self) -> None:
+        db = self._stores.db
+        command = [str(self._rounds), str(self._max_pages), self._refresh, self._only_sitemaps]
+        limits = {
+            "scope": self._context.conf.get_choice("crawl.scope"),
+            "max_depth": self._context.conf.get_int("crawl.max.depth"),
+        }
+        if (db.state["run"] or {}).get("command") != command:
+            begun = {"started": now_ms(), "rounds": len(db.applied), "pages": db.state["pages_fetched"]}
+            db.commit(run={"command": command} | begun, **limits)
+        self._run = db.state["run"]
+
+    def _reports(self) -> Iterator[RoundReport]:
+        context, idle = self._context, 0
+        for segment in self._unfinished():
+            yield self._round(segment)[0]
+        while self._rounds_left > 0 and self._pages_left > 0 and idle < _MOST_IDLE_ROUNDS:
+            if context.executor.stopping.is_set() or time.time() >= self._ends_at:
+                return
+            segment = new_segment(context, self._stores.db)
+            report, wake = self._round(segment)
+            if segment.exists:
+                idle = 0 if report.counters.value("fetcher") else idle + 1
+                yield report
+            elif wake - time.time() <= context.conf.get_float("crawl.wait.max") and wake < self._ends_at:
+                context.executor.stopping.wait(wake - time.time())
+            else:
+                return
+
+    def _unfinished(self) -> Iterator[Segment]:
+        context = self._context
+        for name in segment_names(context.folders.segments):
+            segment = Segment(context.folders.segments / name)
+            is_unparsed = context.conf.get_bool("crawl.parse") and not segment.state["parsed"]
+            if not segment.exists:  # a generate or a prune was cut off
+                if all(".parquet" in file for file in segment.folder.files()) and set(
+                    segment.folder.folders()
+                ) <= {"manifest"}:
+                    segment.folder.delete_all()
+            elif segment.state["starts"] and (is_unparsed or self._stores.owe(segment)):
+                with context.writing(segment.folder):
+                    yield segment
+
+    @property
+    def _rounds_left(self) -> float:
+        return float(self._rounds - (len(self._stores.db.applied) - self._run["rounds"]))
+
+    @property
+    def _pages_left(self) -> float:
+        return float(self._max_pages - (self._stores.db.state["pages_fetched"] - self._run["pages"]))
+
+    def _round(self, segment: Segment) -> tuple[RoundReport, float]:
+        """Also returns when something that is held back will be free, in seconds since the epoch."""
+        context, stores, started = self._context, self._stores, time.time()
+        conf, run_started = context.conf, self._run["started"]
+        selection = Selection(
+            top_n=min(conf.get_int("crawl.top.n"), self._pages_left),
+            only_sitemaps=self._only_sitemaps,
+            seconds=conf.get_limit("crawl.round.seconds"),
+            retry_before=run_started * conf.get_bool("crawl.retry.on.start"),
+            refresh_before=run_started * self._refresh,
+            once_since=run_started * math.isinf(self._rounds),
+        )
+        box_ends_at = started + 2 * selection.seconds
+        is_last = self._rounds_left <= 1 or box_ends_at >= self._ends_at or math.isinf(selection.seconds)
+        is_last |= self._pages_left <= min(stores.db.state["waiting"], selection.top_n)
+        fetching = Fetching(segment.folder, stores.db.folder, min(box_ends_at, self._ends_at), not is_last)
+        number = len({*stores.db.applied, segment.name})
+        indexing = Indexing(context.folders, settle=number % _SETTLE_EVERY == 0) if self._indexes else None
+        stores.make_room(context, int(min(selection.top_n, stores.db.state["waiting"])))
+        earlier, failed = segment.counters(), set(self._index_failures)
+        run = context.run(
+            round_dag(context, stores, fetching, segment, selection, indexing, self._index_failures)
+        )
+        if failures := [failure for failure in self._index_failures.items() if failure[0] not in failed]:
+            log.warning("%s", describe_failures(failures))
+        stores.sweep()
+        segment.sweep()
+        counters = Counters.total([earlier, run.counters])
+        if "select" in run.parts:
+            self.owed = dict(counters.get("owed", {}))
+        wakes = [part.result / 1000 for part in run.parts.get("select", ()) if part.result]
+        return RoundReport(number, segment.name, time.time() - started, counters), min(
+            wakes, default=math.inf
+        )

@@ -1,0 +1,178 @@
+"""Dedup: marks pages that share a signature, or that name a canonical page with nearly their text."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import attrs
+import polars as pl
+
+from cobnut.core.storage import Folder
+from cobnut.core.store.crawldb import FETCHED_STATUSES, HAS_PAGE, CrawlDb, host_of
+from cobnut.core.store.pages import POINTER_COLUMNS, documents
+from cobnut.core.store.segment import segment_names
+from cobnut.core.store.table import Layout
+from cobnut.extension_points import (
+    DAG,
+    ConfigError,
+    Configuration,
+    Counters,
+    Edge,
+    Movement,
+    Part,
+    Status,
+    Task,
+    Vertex,
+    domain_of,
+)
+
+from .context import Context
+
+_CRITERIA = {
+    "score": -pl.col("score"),
+    "fetchTime": -pl.col("due"),
+    "httpsOverHttp": ~pl.col("url").str.starts_with("https:"),
+    "urlLength": pl.col("url").str.replace_all("%[0-9A-F]{2}", "%").str.len_bytes(),
+}
+_CAN_REPEAT = (
+    pl.col("signature").is_not_null() & pl.col("status").is_in(FETCHED_STATUSES) & ~pl.col("noindex")
+)
+
+
+@attrs.frozen
+class Dedup:
+    """The processors of dedup's vertices. Each opens the database as updatedb has just left it."""
+
+    crawldb: Folder
+    segments: Folder
+    group: str
+    order: Sequence[str]
+
+    @classmethod
+    def of(cls, context: Context, group: str | None = None, order: Sequence[str] | None = None) -> "Dedup":
+        conf: Configuration = context.conf
+        order = order or conf.get_list("dedup.order")
+        if unknown := [name for name in order if name not in _CRITERIA]:
+            raise ConfigError(f"dedup.order: expected some of {', '.join(_CRITERIA)}, not {unknown[0]}")
+        if (group := group or conf.get_choice("dedup.group")) not in ("none", "host", "domain"):
+            raise ConfigError(f"dedup.group: expected none, host or domain, not {group}")
+        return cls(context.folders.crawldb, context.folders.segments, group, order)
+
+    @property
+    def rules(self) -> str:
+        return " ".join([self.group, *self.order])
+
+    def changes(self, task: Task) -> None:
+        db = CrawlDb(self.crawldb)
+        if db.state["dedup_rules"] != self.rules:  # one row that stands for all
+            task.write("changes", pl.DataFrame({"url": [None], "signature": [None]}))
+        elif db.state["changed"] > (since := db.state["deduplicated"]):
+            rows = pl.concat([db.raw(partition) for partition in range(db.partitions)])
+            task.write("changes", rows.filter(pl.col("changed") > since).select("url", "signature").collect())
+
+    def gather(self, task: Task) -> None:
+        """Sends the rows that a change may concern."""
+        db, changes = CrawlDb(self.crawldb), task.read("changes")
+        in_group, by_canonical = pl.lit(True), pl.lit(False)
+        if not changes["url"].has_nulls():
+            urls = changes["url"].implode()
+            in_group = pl.col("signature").is_in(changes["signature"].implode()) | pl.col(
+                "duplicate_of"
+            ).is_in(urls)
+            by_canonical = pl.col("canonical").is_in(urls)
+        concerned = db.scan(task.index).filter(_CAN_REPEAT, in_group | by_canonical)
+        rows = concerned.select(
+            *POINTER_COLUMNS, "canonical", "parsed", in_group=in_group.fill_null(False)
+        ).collect()
+        alike = self._alike_canonicals(db, rows.filter("parsed", pl.col("canonical").is_not_null()))
+        rows = rows.with_columns(original=pl.when(pl.col("url").is_in(alike)).then("canonical"))
+        kept = ("url", "signature", "score", "due", "canonical", "parsed", "duplicate_of", "original")
+        task.write("pages", rows.filter(pl.col("in_group") | pl.col("original").is_not_null()).select(kept))
+
+    def choose(self, task: Task) -> None:
+        rows, group = task.read("pages"), pl.lit(None)
+        if self.group != "none":
+            group = host_of(pl.col("url"))
+            if self.group == "domain":
+                hosts = rows.select(group).to_series().unique()
+                group = group.replace_strict({host: domain_of(host) for host in hosts})
+        preference = [
+            ~pl.col("parsed"),
+            pl.col("canonical").is_not_null(),
+            *(_CRITERIA[n] for n in self.order),
+        ]
+        keeper = pl.col("url").first().over("signature", "group")
+        original = pl.coalesce("original", pl.when(keeper != pl.col("url")).then(keeper))
+        rows = rows.with_columns(group=group).sort(*preference, "url").with_columns(original=original)
+        flipped = rows.filter(pl.col("original").ne_missing(pl.col("duplicate_of")))
+        task.write("verdicts", flipped.select("url", "original"))
+
+    def mark(self, task: Task) -> Layout:
+        db, verdicts = CrawlDb(self.crawldb), task.read("verdicts")
+        rows = db.lookup(verdicts["url"], task.index).join(verdicts, on="url")
+        task.counters.add("dedup", "documents_marked_duplicate", rows["original"].count())
+        task.counters.add("dedup", "documents_restored", rows["original"].null_count())
+        status = (
+            pl.when(pl.col("original").is_null()).then(Status.FETCHED.value).otherwise(Status.DUPLICATE.value)
+        )
+        return db.write(
+            task.index, rows.with_columns(status=status, duplicate_of="original", changed=db.generation + 1)
+        )
+
+    def _alike_canonicals(self, db: CrawlDb, rows: pl.DataFrame) -> list[str]:
+        """The URLs whose canonical page is stored, names no other in turn, and has nearly their text."""
+        alike = []
+        stored = pl.col("segment").is_in(segment_names(self.segments)) if rows.height else pl.lit(False)
+        for some in rows.filter(stored).sort("segment", "part").iter_slices(2000):
+            targets = db.lookup(some["canonical"].unique()).filter(
+                HAS_PAGE, stored, pl.col("canonical").is_null()
+            )
+            pairs = some.filter(pl.col("canonical").is_in(targets["url"].implode()))
+            pointers = pl.concat([pairs.select(POINTER_COLUMNS), targets.select(POINTER_COLUMNS)])
+            texts = {
+                url: text
+                for frame in documents(pointers, self.segments)
+                for url, text in frame.select("document", "text").iter_rows()
+            }
+            for url, target in pairs.select("url", "canonical").iter_rows():
+                if nearly_same(texts.get(url, ""), texts.get(target, "")):
+                    alike.append(url)
+        return alike
+
+
+def nearly_same(one: str, other: str) -> bool:
+    """Whether all but a twentieth of the words, or all but two, are the same."""
+    ours, theirs = Counter(one.split()), Counter(other.split())
+    differing, size = max((ours - theirs).total(), (theirs - ours).total()), max(ours.total(), theirs.total())
+    return size > 0 and differing <= max(size / 20, min(2, size / 10))
+
+
+def add_dedup(dag: DAG, db: CrawlDb, dedup: Dedup) -> None:
+    def commit(parts: Sequence[Part]) -> None:
+        if parts or db.state["changed"] > db.state["deduplicated"] or db.state["dedup_rules"] != dedup.rules:
+            generation = db.generation + 1
+            changed = generation if parts else db.state["changed"]
+            db.publish(
+                (p.result for p in parts), changed=changed, deduplicated=generation, dedup_rules=dedup.rules
+            )
+
+    dag.add(
+        Vertex("changes", dedup.changes),
+        Vertex("gather", dedup.gather, db.partitions, skip_idle=True),
+        Vertex("choose", dedup.choose, db.partitions, skip_idle=True),
+        Vertex("dedup", dedup.mark, db.partitions, skip_idle=True, on_finish=commit),
+        Edge("changes", "gather", Movement.BROADCAST),
+        Edge("gather", "choose", Movement.SCATTER_GATHER, "signature", "pages"),
+        Edge("choose", "dedup", Movement.SCATTER_GATHER, "url", "verdicts"),
+    )
+    if "updatedb" in dag.vertices:
+        dag.add(Edge("updatedb", "changes", Movement.BROADCAST, channel="done"))
+
+
+def dedup(context: Context, options: Dedup) -> Counters:
+    CrawlDb(options.crawldb).require()
+    with context.writing(options.crawldb):
+        db, dag = CrawlDb(options.crawldb), DAG("dedup")
+        add_dedup(dag, db, options)
+        counters = context.run(dag).counters
+        db.sweep()
+    return counters

@@ -1,0 +1,243 @@
+"""Index: brings each index up to date with what has changed since its cursor."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+import polars as pl
+
+from cobnut.core.calls import PluginFailure, call
+from cobnut.core.outlets import Outlet, outlets
+from cobnut.core.runtime import Runtime
+from cobnut.core.storage import Folder
+from cobnut.core.store.crawldb import IS_INDEXED, CrawlDb
+from cobnut.core.store.cursors import Cursor, Cursors
+from cobnut.core.store.layout import CrawlFolders
+from cobnut.core.store.linkdb import LinkDb
+from cobnut.core.store.pages import POINTER_COLUMNS, documents, page_from
+from cobnut.extension_points import (
+    DAG,
+    Counters,
+    Document,
+    Edge,
+    IndexingFilter,
+    Movement,
+    Page,
+    Part,
+    PluginError,
+    ScoringFilter,
+    StoreError,
+    Task,
+    Vertex,
+)
+
+from .context import Context
+
+log = logging.getLogger("cobnut")
+
+_PAGES_AT_ONCE = 5000
+
+
+@attrs.frozen
+class Indexing:
+    """The index vertex's processor. Each task serves one outlet."""
+
+    folders: CrawlFolders
+    settle: bool = True
+    """Also send the pages whose anchors or score changed, and those that were refused before."""
+    segments: Mapping[str, Folder] | None = None
+    """Send the pages whose latest version is in these segments, whatever the cursor says."""
+    deletes: bool = True
+    anchors: bool = True
+    parameters: Mapping[str, str] = attrs.Factory(dict)
+
+    def __call__(self, task: Task) -> Cursor | str:
+        """Returns the outlet's new cursor, or why the outlet failed."""
+        runtime: Runtime = task.shared
+        outlet = next(outlet for outlet in runtime.service(outlets) if outlet.name == task.split)
+        db, links = CrawlDb(self.folders.crawldb), LinkDb(self.folders.linkdb)
+        cursor = Cursors(self.folders.index).of(
+            outlet.name, f"{outlet.identity_with(self.parameters)} {db.state['id']}"
+        )
+        delivery = _Delivery(task, outlet, self)
+        try:
+            try:
+                for rows in self._changes(runtime, db, links, cursor):
+                    delivery.send(rows, links)
+                refused = delivery.commit()
+            finally:
+                delivery.close()
+        except _OutletFailed as failure:
+            for name in ("indexed", "deleted"):
+                task.counters.get("indexer", {}).pop(name, None)
+            return str(failure)
+        if self.deletes:
+            cursor = attrs.evolve(cursor, deletes=db.generation)
+        if self.segments is None:
+            if self.settle or not cursor.content:
+                cursor = attrs.evolve(cursor, scores=db.generation, links=links.generation, refused=[])
+            cursor = attrs.evolve(cursor, content=db.generation)
+        return attrs.evolve(cursor, refused=sorted({*cursor.refused, *refused}))
+
+    def _changes(
+        self, runtime: Runtime, db: CrawlDb, links: LinkDb, cursor: Cursor
+    ) -> Iterator[pl.DataFrame]:
+        is_removed = ~IS_INDEXED & (pl.col("changed") > cursor.deletes) & self.deletes
+        is_wanted = pl.col("changed") > cursor.content
+        if self.segments is not None:
+            is_wanted = pl.col("segment").is_in(list(self.segments))
+        elif self.settle and cursor.content:
+            again = [pl.Series([url.partition("#")[0] for url in cursor.refused], dtype=pl.String)]
+            is_removed |= ~IS_INDEXED & pl.col("url").is_in(again[0].implode())
+            if links.generation > cursor.links and _wants(runtime, "wants_inlinks"):
+                again += [links.retitled_since(number, cursor.links) for number in range(links.partitions)]
+            is_wanted |= (pl.col("rescored") > cursor.scores) | pl.col("url").is_in(
+                pl.concat(again).implode()
+            )
+        elif db.state["changed"] <= min(cursor.content, cursor.deletes):
+            return
+        rows = db.scan_all().filter(is_removed | (IS_INDEXED & is_wanted))
+        pointers = rows.select(*POINTER_COLUMNS, "children", is_indexed=IS_INDEXED).collect(
+            engine="streaming"
+        )
+        yield from pointers.sort("segment", "part", "url").iter_slices(_PAGES_AT_ONCE)
+
+
+class _OutletFailed(Exception):
+    """The index took nothing for certain, so the cursor stays."""
+
+
+class _Delivery:
+    """One task's traffic to one outlet, which is opened only if there is any."""
+
+    def __init__(self, task: Task, outlet: Outlet, indexing: Indexing) -> None:
+        self._task = task
+        self._outlet = outlet
+        self._indexing = indexing
+        self._runtime: Runtime = task.shared
+        self._is_open = False
+        self._failed: list[str] = []
+
+    def send(self, rows: pl.DataFrame, links: LinkDb) -> None:
+        counters, indexing = self._task.counters, self._indexing
+        if not self._is_open:
+            self._is_open = True
+            self._call(self._outlet.open, str(indexing.folders.index), indexing.parameters)
+        removed = rows.filter(~pl.col("is_indexed"))["url"]
+        for url in (*removed, *rows["children"].explode().drop_nulls()):
+            self._call(self._outlet.delete, url)
+        counters.add("indexer", "deleted", len(removed))
+        rows = rows.filter("is_indexed")
+        if indexing.anchors and _wants(self._runtime, "wants_inlinks"):
+            most = self._runtime.conf.get_int("linkdb.max.inlinks")
+            inlinks = links.inlinks(rows["url"]).sort("target", "source", "anchor").group_by(url="target")
+            lists = inlinks.agg(sources=pl.col("source").head(most), anchors=pl.col("anchor").head(most))
+            rows = rows.join(lists, on="url", how="left")
+        segments = indexing.segments or indexing.folders.segments
+        for frame in documents(rows, segments, outlinks=_wants(self._runtime, "wants_outlinks")):
+            self._task.guard(None)
+            for row in frame.iter_rows(named=True):
+                self._send_page(page_from(row))
+
+    def commit(self) -> list[str]:
+        """Returns the ids that are to be sent again."""
+        refused: Mapping[str, str] = (self._is_open and self._call(self._outlet.commit)) or {}
+        for url, reason in list(refused.items())[:10]:
+            log.warning(
+                "%s refused %s, which the next run will send again: %s", self._outlet.name, url, reason
+            )
+        self._task.counters.add("owed", f"refused by {self._outlet.name}", len(refused))
+        return [*refused, *self._failed]
+
+    def close(self) -> None:
+        if self._is_open:
+            self._call(self._outlet.close)
+
+    def _send_page(self, page: Page) -> None:
+        counters = self._task.counters
+        try:
+            document = document_for(self._runtime, page)
+        except PluginFailure as failure:
+            counters.add("errors", failure.reason)
+            self._failed.append(page.url)
+            return
+        if document is None:
+            counters.add("indexer", "skipped_by_indexing_filter")
+            self._call(self._outlet.delete, page.url)
+        elif self._call(self._outlet.write, document):
+            counters.add("indexer", "indexed")
+
+    def _call(self, method: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return call(self._outlet.plugin, self._outlet.name, method, *arguments)
+        except StoreError:
+            raise
+        except PluginFailure as failure:
+            raise _OutletFailed(str(failure).removeprefix(f"{failure.reason}: ")) from failure
+        except PluginError as error:
+            raise _OutletFailed(str(error)) from error
+
+
+def _wants(runtime: Runtime, attribute: str) -> bool:
+    return any(getattr(plugin, attribute) for plugin in runtime.chain(IndexingFilter))
+
+
+def document_for(runtime: Runtime, page: Page) -> Document | None:
+    """What the indexes get for a page, or None if a filter keeps it out."""
+    boost = 1.0
+    for scoring in runtime.chain(ScoringFilter, "indexer_score"):
+        boost = call(scoring, page.url, scoring.indexer_score, page, boost)
+    digest = (page.datum.signature or b"").hex()
+    fields: dict[str, list[Any]] = {
+        "id": [page.url],
+        "segment": [page.segment],
+        "digest": [digest],
+        "boost": [boost],
+    }
+    document = Document(page.url, fields, boost)
+    for name, value in page.fields.items():
+        if value is not None and name not in ("id", "segment", "digest", "boost"):
+            document.add(name, *(value if isinstance(value, list) else [value]))
+    for plugin in runtime.chain(IndexingFilter):
+        if (filtered := call(plugin, page.url, plugin.filter, document, page)) is None:
+            plugin.counters.add("plugin_drops", plugin.id)
+            return None
+        document = filtered
+    return document
+
+
+def add_index(context: Context, dag: DAG, indexing: Indexing, failures: dict[str, str]) -> None:
+    """Adds `index` for the outlets that are not in `failures`, and puts those that fail there."""
+    names = [outlet.name for outlet in context.runtime.service(outlets) if outlet.name not in failures]
+
+    def commit(parts: Sequence[Part]) -> None:
+        cursors = Cursors(indexing.folders.index)
+        for name, part in zip(names, parts, strict=True):
+            if isinstance(part.result, str):
+                failures[name] = part.result
+            else:
+                context.watch.check(part.counters, nothing_stored=False)
+                cursors.move(name, part.result)
+
+    dag.add(Vertex("index", indexing, splits=names, on_finish=commit))
+    for source in ("dedup", "invertlinks", "compact"):
+        if source in dag.vertices:
+            dag.add(Edge(source, "index", Movement.BROADCAST, channel="done"))
+
+
+def index(context: Context, indexing: Indexing) -> Counters:
+    CrawlDb(indexing.folders.crawldb).require()
+    failures: dict[str, str] = {}
+    with context.writing(indexing.folders.index), indexing.folders.crawldb.pinned():
+        dag = DAG("index")
+        add_index(context, dag, indexing, failures)
+        counters = context.run(dag).counters
+    if failures:
+        raise PluginError(describe_failures(failures.items()))
+    return counters
+
+
+def describe_failures(failures: Collection[tuple[str, str]]) -> str:
+    causes = "; ".join(f"{name} failed: {cause}" for name, cause in failures)
+    return f"{causes}. Nothing is lost: the next run sends what it has not taken"

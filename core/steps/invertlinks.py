@@ -1,0 +1,87 @@
+"""Invertlinks: stores a segment's links by target."""
+
+from collections.abc import Sequence
+
+import attrs
+import polars as pl
+
+from cobnut.core.gate import Gate
+from cobnut.core.store.crawldb import host_of
+from cobnut.core.store.linkdb import LinkDb
+from cobnut.core.store.segment import IS_RESULT, Outcome, Segment, Via
+from cobnut.core.store.table import Layout
+from cobnut.extension_points import DAG, Configuration, Edge, Movement, Part, Task, Vertex
+
+_INLINKS = dict.fromkeys(("target", "source", "anchor"), pl.String())
+
+
+def hand_on(task: Task, fetched: pl.LazyFrame, parses: pl.LazyFrame, links: pl.LazyFrame) -> None:
+    """In the parse vertex: sends one part's links, and the pages whose earlier links they replace."""
+    if not task.wants("inlinks"):
+        return
+    conf: Configuration = task.shared.conf
+    source, target = pl.col("source"), pl.col("target")
+    links = links.filter(pl.col("via") == Via.LINK.value, source != target)
+    if conf.get_bool("linkdb.ignore.internal.links"):
+        links = links.filter(host_of(source) != host_of(target))
+    if conf.get_bool("linkdb.ignore.external.links"):
+        links = links.filter(host_of(source) == host_of(target))
+    anchor = pl.col("anchor").fill_null("").str.slice(0, conf.get_int("linkdb.max.anchor.length"))
+    task.write("inlinks", links.select(target, source, anchor).collect())
+    is_parsed = pl.col("url").is_in(
+        parses.filter(~pl.col("plugin_fault")).select("source").collect()["source"].implode()
+    )
+    has_left = pl.col("outcome").is_in(
+        [Outcome.GONE.value, Outcome.REDIR_PERM.value, Outcome.REDIR_TEMP.value]
+    )
+    task.write("refetched", fetched.filter(IS_RESULT, is_parsed | has_left).select("url", "stored").collect())
+
+
+@attrs.frozen
+class Inversion:
+    """The invertlinks vertex's processor."""
+
+    links: LinkDb
+    segment: Segment
+    normalize: bool = False
+    filter: bool = False
+
+    def __call__(self, task: Task) -> Layout:
+        rows = task.read("inlinks", _INLINKS)
+        if self.normalize or self.filter:
+            rows = self._vetted(task, rows)
+        task.counters.add("linkdb", "links_added", rows.height)
+        refetched = task.read("refetched", {"url": pl.String, "stored": pl.Boolean})
+        if self.segment.name not in self.links.applied:
+            refetched = refetched.filter("stored")
+        rows = pl.concat([rows, refetched.select(source="url")], how="diagonal")
+        rows = rows.with_columns(generation=self.links.generation + 1)
+        return self.links.write(task.index, rows)
+
+    def _vetted(self, task: Task, rows: pl.DataFrame) -> pl.DataFrame:
+        """Drops the links with an end that is refused now, or is no longer spelt as it was."""
+        urls = pl.concat([rows["target"], rows["source"]]).unique().to_list()
+        verdicts = task.shared.service(Gate).admit(
+            urls, "linkdb", normalize=self.normalize, filter=self.filter
+        )
+        dropped = pl.Series(
+            [url for at, url in enumerate(urls) if verdicts[at] != (url, None)], dtype=pl.String
+        )
+        return rows.filter(
+            ~pl.col("target").is_in(dropped.implode()), ~pl.col("source").is_in(dropped.implode())
+        )
+
+
+def add_invertlinks(dag: DAG, inversion: Inversion) -> None:
+    links, segment = inversion.links, inversion.segment
+
+    def commit(parts: Sequence[Part]) -> None:
+        if segment.exists:
+            applied = links.applied | {segment.name: segment.state["parse_version"]}
+            links.publish((part.result for part in parts), applied=applied)
+
+    dag.add(
+        Vertex("invertlinks", inversion, links.partitions, skip_idle=True, on_finish=commit),
+        Edge("parse", "invertlinks", Movement.SCATTER_GATHER, "target", "inlinks"),
+        Edge("parse", "invertlinks", Movement.BROADCAST, channel="refetched"),
+    )

@@ -1,0 +1,136 @@
+"""One round as one DAG, and the steps that apply stored segments, which are parts of it."""
+
+import logging
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+
+from cobnut.core.storage import Folder
+from cobnut.core.store.crawldb import CrawlDb
+from cobnut.core.store.hostdb import HostDb
+from cobnut.core.store.linkdb import LinkDb
+from cobnut.core.store.segment import Segment
+from cobnut.extension_points import DAG, Counters, StoreError
+
+from .compact import add_compact
+from .context import Context
+from .dedup import Dedup, add_dedup
+from .fetch import Fetching, add_fetch
+from .generate import add_generate
+from .index import Indexing, add_index
+from .invertlinks import Inversion, add_invertlinks
+from .parse import Parsing, add_parse
+from .select import Selection
+from .tables import make_room
+from .updatedb import Update, add_updatedb
+from .updatehostdb import add_updatehostdb
+
+log = logging.getLogger("cobnut")
+
+_LINKS_A_PAGE = 60
+_NEW_URLS_A_PAGE = 5
+
+
+class Stores:
+    """The tables that a round updates."""
+
+    def __init__(self, context: Context) -> None:
+        self.db = CrawlDb(context.folders.crawldb)
+        self.links = LinkDb(context.folders.linkdb)
+        self.hosts = HostDb(context.folders.hostdb)
+
+    @staticmethod
+    def writing(context: Context) -> AbstractContextManager[None]:
+        folders = context.folders
+        index = [folders.index] if context.conf.get_bool("crawl.index") else []
+        return context.writing(folders.crawldb, folders.linkdb, folders.hostdb, *index)
+
+    def owe(self, segment: Segment) -> bool:
+        """Whether any of them has yet to take in the segment as it is now."""
+        return self.db.owes(segment) or self.links.owes(segment) or segment.name not in self.hosts.applied
+
+    def make_room(self, context: Context, pages: int) -> None:
+        make_room(context, self.db, pages * _NEW_URLS_A_PAGE)
+        make_room(context, self.links, pages * _LINKS_A_PAGE)
+        make_room(context, self.hosts)
+
+    def sweep(self) -> None:
+        for table in (self.db, self.links, self.hosts):
+            table.sweep()
+
+
+def round_dag(
+    context: Context,
+    stores: Stores,
+    fetching: Fetching,
+    segment: Segment,
+    selection: Selection,
+    indexing: Indexing | None,
+    index_failures: dict[str, str],
+) -> DAG:
+    """What remains to be done for a segment: everything, if it does not exist yet."""
+    dag, state = DAG(f"round {segment.name}"), segment.state
+    will_parse = context.conf.get_bool("crawl.parse") and not state["parsed"]
+    if not segment.exists:
+        add_generate(context, dag, stores.db, segment, selection, starts=1)
+    if not state["fetched"]:
+        add_fetch(context, dag, segment, fetching)
+    add_parse(context, dag, segment, Parsing(segment.folder, will_parse))
+    if will_parse or stores.db.owes(segment):
+        add_updatedb(context, dag, Update(stores.db, segment))
+    if will_parse or stores.links.owes(segment):
+        add_invertlinks(dag, Inversion(stores.links, segment))
+    if segment.name not in stores.hosts.applied:
+        add_updatehostdb(dag, stores.hosts, segment)
+    add_compact(dag, segment)
+    add_dedup(dag, stores.db, Dedup.of(context))
+    if indexing:
+        add_index(context, dag, indexing, index_failures)
+    context.runtime.registry.manager.hook.cobnut_extend_round(
+        dag=dag, conf=context.conf, folder=str(context.folders.root)
+    )
+    return dag
+
+
+def updatedb(context: Context, segments: Iterable[Folder], *, additions: bool = True) -> Counters:
+    """The host database beside the crawl database is updated too, so that politeness carries over."""
+    fetched, counters = _fetched(segments), Counters()
+    with context.writing(context.folders.crawldb, context.folders.hostdb):
+        db, hosts = CrawlDb(context.folders.crawldb), HostDb(context.folders.hostdb)
+        for segment in fetched:
+            dag = DAG(f"updatedb {segment.name}")
+            if db.owes(segment):
+                make_room(context, db, segment.state["size"] * _NEW_URLS_A_PAGE)
+                add_parse(context, dag, segment, Parsing(segment.folder, parse=False))
+                add_updatedb(context, dag, Update(db, segment, additions))
+            if segment.name not in hosts.applied:
+                add_updatehostdb(dag, hosts, segment)
+            if dag.vertices:
+                counters.merge(context.run(dag).counters)
+        db.sweep()
+        hosts.sweep()
+    return counters
+
+
+def invertlinks(context: Context, segments: Iterable[Folder], *, normalize: bool, filter: bool) -> Counters:
+    fetched, counters = _fetched(segments), Counters()
+    with context.writing(context.folders.linkdb):
+        links = LinkDb(context.folders.linkdb)
+        for segment in fetched:
+            if links.owes(segment):
+                make_room(context, links, segment.state["size"] * _LINKS_A_PAGE)
+                dag = DAG(f"invertlinks {segment.name}")
+                add_parse(context, dag, segment, Parsing(segment.folder, parse=False))
+                add_invertlinks(dag, Inversion(links, segment, normalize, filter))
+                counters.merge(context.run(dag).counters)
+        links.sweep()
+    return counters
+
+
+def _fetched(folders: Iterable[Folder]) -> list[Segment]:
+    segments = sorted((Segment(folder).require() for folder in folders), key=lambda segment: segment.name)
+    if not segments:
+        raise StoreError("there are no segments to read")
+    for segment in segments:
+        if not segment.state["fetched"]:
+            log.warning("%s is left out, because it has not been fetched to its end", segment.folder)
+    return [segment for segment in segments if segment.state["fetched"]]

@@ -1,0 +1,120 @@
+"""Reading seeds as people type and save them."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import attrs
+import polars as pl
+
+from cobnut.extension_points import ConfigError, decode_text
+
+Seeds = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_CHUNK_BYTES = 16 * 1024 * 1024
+_CHUNK_LINES = 200_000
+_HOST = r"^(?:[^\s/:?#.@]+(?:\.[^\s/:?#.@]+)+\.?(?::\d+)?|localhost|[\w-]+:\d+|\[[0-9a-fA-F:]+\](?::\d+)?)(?:[/?#\t]|$)"
+_FILE_NAME = re.compile(r"[^/]*\.(?:txt|csv|tsv|lst|list|seeds?|urls?)$", re.IGNORECASE)
+
+
+@attrs.frozen
+class Chunk:
+    """Some lines of one source of seeds: held in `text`, or at `span` in the file `name`."""
+
+    name: str
+    first_line: int
+    lines: int
+    text: str | None = None
+    span: tuple[int, int] = (0, 0)
+
+    def read(self) -> pl.DataFrame:
+        """The columns line, url and extra (the tab-separated fields), without blank lines and comments."""
+        text = self.text
+        if text is None:
+            with Path(self.name).open("rb") as file:
+                file.seek(self.span[0])
+                text = decode_text(file.read(self.span[1] - self.span[0]), "text/plain; charset=utf-8")
+        lines = pl.Series("url", [text.replace("\r\n", "\n").replace("\r", "\n")]).str.split("\n").explode()
+        rows = lines.to_frame().with_row_index("line", self.first_line)
+        # Most lines are a bare URL, and need none of what follows.
+        is_bare = pl.col("url").str.contains(r"^https?://[!#-~]+$")
+        bare = rows.filter(is_bare).with_columns(extra=pl.lit(None, pl.String))
+        url = pl.col("url")
+        typed = (
+            rows.filter(~is_bare)
+            .with_columns(url.str.replace_all("[\ufeff\u200b]", "").str.strip_chars())
+            .filter(url.str.contains("[^,;]"), ~url.str.starts_with("#"))
+            .with_columns(url.str.splitn("\t", 2).struct.rename_fields(["url", "extra"]))
+            .unnest("url")
+            .with_columns(url.str.replace(r"\s+#.*", "").str.replace(r"^[\"'<“]+(.*?)[\"'>”]+[,;\s]*$", "$1"))
+            .with_columns(url.str.strip_chars().str.replace("^//", "http://"))
+            .with_columns(url=pl.when(url.str.contains(_HOST)).then("http://" + url).otherwise(url))
+        )
+        return pl.concat([bare, typed.with_columns(url.map_batches(_real_files, pl.String))])
+
+
+def chunks(seeds: Seeds) -> list[Chunk]:
+    """Each of `seeds` is a URL, a seed file or a folder of them."""
+    found: list[Chunk] = []
+    typed: list[str] = []
+    for seed in [seeds] if isinstance(seeds, str | os.PathLike) else seeds:
+        if isinstance(seed, str) and ("://" in seed or seed.startswith("file:") or _is_host(seed)):
+            typed.append(seed.strip())
+        elif seed != "":
+            for path in _files(Path(seed).expanduser()):
+                try:
+                    found += _file_chunks(path)
+                except OSError as error:
+                    raise ConfigError(f"{path}: {error.strerror}") from None
+    return [*_text_chunks("seeds", typed), *found]
+
+
+def _is_host(seed: str) -> bool:
+    return bool(re.match(_HOST, seed.strip())) and not _FILE_NAME.match(seed) and not os.path.isfile(seed)  # noqa: PTH113
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise ConfigError(f"{path} is neither a URL nor a seed file or folder that exists")
+    if not path.is_dir():
+        return [path]
+    files = sorted(file for file in path.iterdir() if file.is_file() and not file.name.startswith("."))
+    if not files:
+        raise ConfigError(f"there are no seed files in {path}")
+    return files
+
+
+def _file_chunks(path: Path) -> Iterator[Chunk]:
+    with path.open("rb") as file:
+        block = file.read(_CHUNK_BYTES)
+        # Only UTF-8 can be cut at a byte, and a pipe can be read only once.
+        if len(block) < _CHUNK_BYTES or block.startswith((b"\xff\xfe", b"\xfe\xff")) or not path.is_file():
+            text = decode_text(block + file.read(), "text/plain; charset=utf-8")
+            if "\0" in text[:4096]:
+                raise ConfigError(f"{path} is not a text file of URLs; save it as UTF-8 text")
+            yield from _text_chunks(str(path), re.split(r"\r\n|[\r\n]", text))
+            return
+        start, line = 0, 1
+        while block := block + file.readline():
+            lines = block.count(b"\n")
+            yield Chunk(str(path.absolute()), line, lines + 1, None, (start, start + len(block)))
+            start, line, block = start + len(block), line + lines, file.read(_CHUNK_BYTES)
+
+
+def _text_chunks(name: str, lines: list[str]) -> Iterator[Chunk]:
+    for start in range(0, len(lines), _CHUNK_LINES):
+        some = lines[start : start + _CHUNK_LINES]
+        yield Chunk(name, start + 1, len(some), "\n".join(some))
+
+
+def _real_files(urls: pl.Series) -> pl.Series:
+    """A file: seed names its real path, since links that lead out of that are not followed."""
+    positions = urls.str.contains("(?i)^file:(?:/|//localhost/)").arg_true()
+    real = []
+    for url in urls.gather(positions):
+        typed = Path(re.sub(r"(?i)^file:(?://localhost)?/+", "/", url))
+        path = typed if os.path.exists(typed) else Path(unquote(urlsplit(url).path))  # noqa: PTH110
+        real.append(Path(os.path.realpath(path)).as_uri().rstrip("/") + ("/" if os.path.isdir(path) else ""))  # noqa: PTH112
+    return urls.clone().scatter(positions, real) if real else urls

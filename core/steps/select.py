@@ -1,0 +1,196 @@
+"""The first half of generate: each partition offers its best URLs that are due."""
+
+import math
+from collections import Counter
+from functools import partial
+
+import attrs
+import polars as pl
+
+from cobnut.core.fetching.policy import base_delay
+from cobnut.core.gate import Gate, Verdicts
+from cobnut.core.runtime import Runtime
+from cobnut.core.store.crawldb import CrawlDb, variables_of
+from cobnut.core.store.hostdb import HostDb
+from cobnut.core.store.segment import now_ms
+from cobnut.core.traps import large_families, trap_reasons
+from cobnut.extension_points import (
+    Configuration,
+    Expression,
+    ScoringFilter,
+    Status,
+    Task,
+    datum_schema,
+)
+
+from .roots import Scopes
+from .tables import score_batch
+
+_COLUMNS = [*datum_schema(), "origin", "sitemap", "hops", "found_in", "etag", "last_modified", "parsed"]
+_IS_FAILING = (pl.col("retries") > 0) & (pl.col("status") != Status.GONE.value)
+_IS_PASSING = ~pl.col("code").is_between(400, 499) | pl.col("code").is_in([408, 425, 429])
+
+
+@attrs.frozen
+class Selection:
+    """What to choose. Times are in milliseconds, and 0 turns their rule off."""
+
+    top_n: float = math.inf
+    add_days: float = 0
+    filter: bool = True
+    expression: str | None = None
+    only_sitemaps: bool = False
+    seconds: float = math.inf
+    """The round's time box."""
+    retry_before: int = 0
+    """Whatever failed in passing before this time is due."""
+    refresh_before: int = 0
+    """Whatever was fetched before this time is due."""
+    once_since: int = 0
+    """Whatever was fetched after this time is not, however short its interval."""
+    now: int = attrs.Factory(now_ms)
+
+    def per_host(self, conf: Configuration) -> float:
+        """The most URLs that one host can have on the list."""
+        delay, count = base_delay(conf), conf.get_int("generate.max.count")
+        return min(count if count > 0 else math.inf, max(self.seconds / delay, 1) if delay else math.inf)
+
+    def is_due(self, conf: Configuration) -> pl.Expr:
+        now, fetched_at = self.now + int(self.add_days * 86_400_000), pl.col("fetched_at")
+        due = (pl.col("due") <= now) | (pl.col("due") > now + conf.get_int("db.fetch.interval.max") * 1000)
+        if self.once_since:
+            due &= (fetched_at < self.once_since) | _IS_FAILING
+        if self.retry_before:
+            due |= _IS_FAILING & _IS_PASSING & (fetched_at < self.retry_before)
+        if self.refresh_before:
+            due |= fetched_at < self.refresh_before
+        due &= pl.col("generated_at") + conf.get_int("crawl.gen.delay") <= now
+        return due & pl.col("sitemap") if self.only_sitemaps else due
+
+
+def restricted_status(conf: Configuration) -> Status | None:
+    if not conf.get("generate.restrict.status"):
+        return None
+    label = conf.get_choice("generate.restrict.status", [status.label for status in Status])
+    return Status[label.removeprefix("db_").upper()]
+
+
+def expression_of(selection: Selection, conf: Configuration) -> Expression | None:
+    if selection.expression:
+        return Expression(selection.expression, "-expr")
+    text = conf["generate.expr"]
+    return Expression(text, f"{conf.origin('generate.expr')}: generate.expr") if text else None
+
+
+def survey(db: CrawlDb, hosts: HostDb, selection: Selection, task: Task) -> None:
+    """What every partition must know: which hosts are resting, and which families of pages are large."""
+    conf: Configuration = task.shared.conf
+    # A short rest is waited out within the round.
+    rested = pl.col("rest_until") - int(conf.get_float("fetcher.rest.max") * 1000)
+    is_put_off = (pl.col("off_until") > selection.now) & (pl.col("last_request") >= selection.retry_before)
+    resting = hosts.scan_all().filter(is_put_off | (rested > selection.now))
+    wake = pl.when(~is_put_off).then(rested)
+    task.write(
+        "resting", resting.select("origin", rest=pl.col("reason").fill_null("resting"), wake=wake).collect()
+    )
+    if conf.get_bool("crawl.traps") and db.state["pages_fetched"]:
+        task.write("families", large_families(db.scan_all(), conf))
+
+
+def select(db: CrawlDb, selection: Selection, task: Task) -> int | None:
+    """Returns when the first URL that is held back will be free, if any is."""
+    conf: Configuration = task.shared.conf
+    due = selection.is_due(conf)
+    rows = db.scan(task.index).filter(due | _IS_FAILING).select(*_COLUMNS, is_due=due).collect()
+    failing = rows.filter(~pl.col("is_due"))
+    task.counters.add("owed", "failed; to be tried again", failing.height)
+    wakes = [failing.filter(pl.col("due") > selection.now)["due"].min()]
+    rows = rows.filter("is_due")
+    if (resting := task.read("resting")).height:
+        held = rows.select("origin").join(resting, on="origin")
+        _owe(task, "host put off: " + held["rest"])
+        wakes.append(held["wake"].min())
+        rows = rows.join(resting, on="origin", how="anti")
+    if (families := task.read("families")).height:
+        trapped = trap_reasons(rows.filter(pl.col("found_in").is_not_null()), families, conf)
+        _owe(task, trapped["trap"])
+        rows = rows.join(trapped, on="url", how="anti")
+    rows = _eligible(task, _valued(task.shared, rows))
+    task.counters.add("generator", "due", rows.height)
+    ranked = rows.sort("value", "depth", "url", descending=[True, False, False])
+    task.write("candidates", _best(task, db, selection, ranked).drop("found_in", "is_due"))
+    return min((wake for wake in wakes if isinstance(wake, int)), default=None)
+
+
+def _owe(task: Task, reasons: pl.Series) -> None:
+    for reason, count in reasons.value_counts().iter_rows():
+        task.counters.add("owed", reason, count)
+
+
+def _valued(runtime: Runtime, rows: pl.DataFrame) -> pl.DataFrame:
+    def revalue(plugin: ScoringFilter, some: pl.DataFrame) -> pl.DataFrame:
+        values = plugin.sort_values(some.select(list(datum_schema())), some["value"])
+        return some.with_columns(value=values.cast(pl.Float32).fill_nan(0.0))
+
+    rows = rows.with_columns(value=pl.lit(1.0, pl.Float32))
+    for plugin in runtime.chain(ScoringFilter, "sort_value", "sort_values"):
+        rows = score_batch(plugin, partial(revalue, plugin), rows)
+    return rows
+
+
+def _eligible(task: Task, rows: pl.DataFrame) -> pl.DataFrame:
+    conf: Configuration = task.shared.conf
+    tests = {"score too low (generate.min.score)": pl.col("value") >= conf.get_float("generate.min.score")}
+    if (depth := conf.get_int("crawl.max.depth")) >= 0:
+        tests["too deep (crawl.max.depth)"] = (pl.col("depth") <= depth) | pl.col("sitemap")
+    if (interval := conf.get_int("generate.min.interval")) >= 0:
+        tests["interval too long (generate.min.interval)"] = pl.col("interval") <= interval
+    if status := restricted_status(conf):
+        tests["other status (generate.restrict.status)"] = pl.col("status") == status.value
+    for reason, test in tests.items():
+        before, rows = rows.height, rows.filter(test)
+        task.counters.add("owed", reason, before - rows.height)
+    return rows
+
+
+def _best(task: Task, db: CrawlDb, selection: Selection, ranked: pl.DataFrame) -> pl.DataFrame:
+    """The first rows that pass the checks which cost too much to make on all of them."""
+    wanted = _share(selection.top_n, db.partitions)
+    per_host = _share(selection.per_host(task.shared.conf), db.partitions)
+    chosen, start = ranked.clear(), 0
+    while chosen.height < wanted and start < ranked.height:
+        batch = ranked.slice(start, size := int(min(max(wanted, start, 1000), ranked.height)))
+        start += size
+        if per_host < ranked.height:
+            full = chosen.group_by("origin").len().filter(pl.col("len") >= per_host)
+            batch = batch.join(full, on="origin", how="anti", maintain_order="left")
+        chosen = pl.concat([chosen, _vetted(task, db, selection, batch)])
+        if per_host < chosen.height:
+            chosen = chosen.filter(pl.int_range(pl.len()).over("origin") < per_host)
+    return chosen.head(int(min(wanted, chosen.height)))
+
+
+def _share(total: float, partitions: int) -> float:
+    """How many of the best `total` URLs one partition can hold, since each is a random sample."""
+    mean = total / partitions
+    return min(total, mean + 6 * math.sqrt(mean) + 10)
+
+
+def _vetted(task: Task, db: CrawlDb, selection: Selection, rows: pl.DataFrame) -> pl.DataFrame:
+    """The scope and the filters may have changed since these URLs were admitted."""
+    runtime: Runtime = task.shared
+    verdicts = Verdicts(rows["url"].to_list())
+    verdicts.refuse(runtime.service(Scopes).of_crawl(db).refusal)
+    if selection.filter:
+        runtime.service(Gate).filter(verdicts)
+    sitemaps = set(rows["sitemap"].arg_true())
+    refusals = {
+        position: reason for position, reason in verdicts.refusals.items() if position not in sitemaps
+    }
+    if expression := expression_of(selection, runtime.conf):
+        for position, row in enumerate(rows.iter_rows(named=True)):
+            if not expression.test(variables_of(row)):
+                refusals.setdefault(position, "left out by the expression")
+    for reason, count in Counter(refusals.values()).items():
+        task.counters.add("owed", reason, count)
+    return rows.filter(pl.repeat(True, rows.height, eager=True).scatter(list(refusals), False))

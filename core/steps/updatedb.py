@@ -1,0 +1,299 @@
+"""Updatedb: applies a segment's fetches and links to the crawl database."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import attrs
+import polars as pl
+
+from cobnut.core.runtime import Runtime
+from cobnut.core.store.crawldb import HAS_PAGE, IS_INDEXED, CrawlDb
+from cobnut.core.store.segment import FETCH, IS_RESULT, PARSE, Outcome, Segment, Via, frame_of
+from cobnut.core.traps import MAX_FAMILIES
+from cobnut.extension_points import (
+    DAG,
+    Counters,
+    Edge,
+    FetchSchedule,
+    Movement,
+    Part,
+    ScoringFilter,
+    Status,
+    Task,
+    Vertex,
+    datum_schema,
+)
+
+from .context import Context
+from .status import StatusTable
+from .tables import score_batch, score_each, with_datums
+
+_OF_ROW = ("url", "score", "interval", "depth", "hops", "sitemap", "metadata")
+_OF_FETCH = (*_OF_ROW, "fetched_at", "outcome", "code", "reason", "elapsed", "content_type", "etag")
+_OF_FETCH += ("last_modified", "location", "refused")  # type: ignore[assignment]
+_OF_PARSE = ("failure", "plugin_fault", "is_sitemap", "signature", "noindex", "canonical", "shape", "wording")
+_OF_PARSE += ("children", "db_metadata")  # type: ignore[assignment]
+_RESULTS = {n: FETCH[n] for n in _OF_FETCH} | {n: PARSE[n] for n in _OF_PARSE} | {"part": pl.String()}
+_FOUND = {
+    "target": pl.String(),
+    "metadata": pl.String(),
+    "via": pl.UInt8(),
+    "depth": pl.Int32(),
+    "hops": pl.Int32(),
+    "score": pl.Float64(),
+    "best": pl.Float32(),
+    "source": pl.String(),
+    "lastmod": pl.Int64(),
+    "interval": pl.Int64(),
+    "found_in": pl.List(pl.UInt64()),
+}
+_IS_REDIRECT = pl.col("status").is_in([Status.REDIR_PERM.value, Status.REDIR_TEMP.value])
+_COMPARED = {
+    "has_page": HAS_PAGE,
+    "is_indexed": IS_INDEXED,
+    "signature": pl.col("signature"),
+    "part": pl.col("part"),
+    "magnitude": pl.col("score").log(2).floor(),
+    "is_waiting": pl.col("fetched_at") == 0,
+    "root": pl.when(pl.col("depth") == 0).then(_IS_REDIRECT),
+}
+
+
+def hand_on(task: Task, part: str, fetched: pl.LazyFrame, parses: pl.LazyFrame, links: pl.LazyFrame) -> None:
+    """In the parse vertex: sends what updatedb needs of one part, with the links to each URL combined."""
+    if not task.wants("results"):
+        return
+    fetched = fetched.filter(IS_RESULT)
+    pages = parses.filter(pl.col("url") == pl.col("source")).select("url", "fetched_at", *_OF_PARSE)
+    results = fetched.select(_OF_FETCH).join(
+        pages, on=["url", "fetched_at"], how="left", maintain_order="left"
+    )
+    task.write("results", results.with_columns(part=pl.lit(part)).collect())
+    inherits = task.shared.conf.get_bool("db.score.redirect.inherit")
+    redirects = fetched.filter(pl.col("location").is_not_null(), pl.col("refused").is_null()).select(
+        "depth",
+        "metadata",
+        source="url",
+        target="location",
+        score=pl.col("score") * inherits,
+        via=pl.when("sitemap").then(Via.SITEMAP.value).otherwise(Via.REDIRECT.value).cast(pl.UInt8),
+        hops=pl.col("hops") + 1,
+    )
+    every = pl.concat([links.filter(pl.col("refused").is_null()), redirects], how="diagonal_relaxed")
+    found = every.group_by("target", "metadata", "via", "depth", "hops").agg(
+        # Sums of float32 values are exact in float64, so they do not depend on how parts were cut.
+        score=pl.col("score").cast(pl.Float64).sum(),
+        best=pl.col("score").max(),
+        source=pl.col("source").min(),
+        lastmod=pl.col("lastmod").max(),
+        interval=pl.col("interval").max(),
+        found_in=pl.col("shape").fill_null(0).bottom_k(MAX_FAMILIES),
+    )
+    task.write("found", found.collect())
+
+
+@attrs.frozen
+class Update:
+    """The updatedb vertex's processor."""
+
+    db: CrawlDb
+    segment: Segment
+    additions: bool = True
+
+    def __call__(self, task: Task) -> dict[str, Any]:
+        runtime: Runtime = task.shared
+        db = self.db
+        results = task.read("results", _RESULTS).sort(
+            "fetched_at", pl.col("outcome") == Outcome.SUCCESS.value
+        )
+        results = results.filter(pl.col("url").is_last_distinct())
+        found = task.read("found", _FOUND)
+        known = db.lookup(pl.concat([results["url"], found["target"]]).unique(), task.index)
+        found = self._unscored_repeats(found, known)
+        linked = _by_target(found)
+        rows = pl.concat([self._linked_again(known, linked), self._new(task, known, linked, results, found)])
+        rows = self._fetched(runtime, rows, results)
+        for plugin in runtime.chain(ScoringFilter, "update_score", "update_scores"):
+            rows = score_batch(plugin, partial(_rescore, plugin, found), rows)
+        rows = self._with_others(task, rows)
+        if rows.height > known.height and _needs_whole_pass(runtime):
+            known = db.lookup(rows["url"], task.index)
+        return self._write(task, known, rows)
+
+    @property
+    def _earlier(self) -> int | None:
+        """The version of the segment's parse that has been applied already."""
+        return self.db.applied.get(self.segment.name)
+
+    def _unscored_repeats(self, found: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
+        """A sitemap, or a segment that is applied again, gives no score to the URLs that are known."""
+        via = pl.col("via")
+        repeats = via >= Via.SITEMAP.value
+        if self._earlier is not None:
+            repeats = pl.lit(True) if self._earlier else via != Via.LINK.value
+        repeats &= pl.col("target").is_in(known["url"].implode())
+        return found.with_columns(score=pl.when(repeats).then(0.0).otherwise("score"))
+
+    def _linked_again(self, known: pl.DataFrame, linked: pl.DataFrame) -> pl.DataFrame:
+        now, lastmod = self.segment.state["generated_at"], pl.col("lastmod")
+        # A lastmod often names only the day, so a change on the day of the fetch shows as a new value.
+        is_newer = (lastmod > pl.col("fetched_at")) | (lastmod > pl.col("listed_at")) & (
+            pl.col("listed_at") > 0
+        )
+        is_stale = is_newer & (lastmod != pl.col("listed_at")) & (pl.col("fetched_at") > 0)
+        families = (
+            pl.concat_list("found_in", "found_in_new").list.unique().list.sort().list.head(MAX_FAMILIES)
+        )
+        rows = known.join(linked, on="url", how="left", suffix="_new").with_columns(
+            depth=pl.min_horizontal("depth", "depth_new"),
+            hops=pl.min_horizontal("hops", "hops_new"),
+            sitemap=pl.col("sitemap") | (pl.col("sitemap_new").fill_null(False) & ~pl.col("parsed")),
+            found_in=pl.when(pl.col("found_in").is_not_null()).then(pl.coalesce(families, "found_in")),
+            due=pl.when(is_stale).then(pl.col("due").clip(upper_bound=now)).otherwise("due"),
+            listed_at=pl.when(lastmod > 0).then(lastmod).otherwise("listed_at"),
+        )
+        return rows.select(known.columns)
+
+    def _new(
+        self,
+        task: Task,
+        known: pl.DataFrame,
+        linked: pl.DataFrame,
+        results: pl.DataFrame,
+        found: pl.DataFrame,
+    ) -> pl.DataFrame:
+        conf = task.shared.conf
+        # Fetched though unknown: a redirect's target, which gets its score by that link, or from freegen.
+        is_linked = pl.col("url").is_in(found["target"].implode())
+        unlisted = results.select(_OF_ROW).filter(~is_linked)
+        new = pl.concat([linked.rename({"lastmod": "listed_at"}), unlisted], how="diagonal_relaxed")
+        new = new.join(known, on="url", how="anti")
+        if not (self.additions and conf.get_bool("db.update.additions.allowed")):
+            task.counters.add("refused", "no additions (db.update.additions.allowed)", new.height)
+            return known.clear()
+        task.counters.add("crawldb", "urls_added", new.height)
+        usual, longest = conf.get_int("db.fetch.interval.default"), conf.get_int("db.fetch.interval.max")
+        interval = pl.col("interval")
+        new = new.with_columns(
+            pl.col("score", "listed_at").fill_null(0),
+            interval=pl.when(interval > 0).then(interval.clip(upper_bound=longest)).otherwise(usual),
+            due=self.segment.state["generated_at"],
+        )
+        return score_each(task.shared, "initial_score", CrawlDb.new_rows(new))
+
+    def _fetched(self, runtime: Runtime, rows: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
+        schedule = runtime.chosen(FetchSchedule, "db.fetch.schedule.class")
+        table = StatusTable(runtime.conf, schedule, self.segment.name)
+        apply = table.fetched if self._earlier is None else table.reparsed
+        is_fetched = pl.col("url").is_in(results["url"].implode())
+        pieces = [rows.filter(~is_fetched)]
+        for some in rows.filter(is_fetched).iter_slices(10_000):
+            theirs = some.select("url").join(results, on="url", maintain_order="left")
+            changed = some.to_dicts()
+            for row, result in zip(changed, theirs.iter_rows(named=True), strict=True):
+                apply(row, result)
+            pieces.append(frame_of(changed, CrawlDb.schema))
+        return pl.concat(pieces)
+
+    def _with_others(self, task: Task, rows: pl.DataFrame) -> pl.DataFrame:
+        """Adds the rows that this segment did not touch, where a purge or a scoring filter changes them."""
+        runtime: Runtime = task.shared
+        if not _needs_whole_pass(runtime):
+            return rows
+        others = self.db.scan(task.index).join(rows.lazy(), on="url", how="anti").collect()
+        is_purged = pl.col("status").is_in(_purged_statuses(runtime))
+        purged, others = others.filter(is_purged), others.filter(~is_purged)
+        task.counters.add("crawldb", "records_removed", purged.height)
+        pieces = [rows, purged.with_columns(deleted=True)]
+        for some in others.iter_slices(10_000):
+            scored = score_each(runtime, "orphaned_score", some)
+            pieces.append(scored.filter(scored.to_struct().ne_missing(some.to_struct())))
+        return pl.concat(pieces)
+
+    def _write(self, task: Task, known: pl.DataFrame, rows: pl.DataFrame) -> dict[str, Any]:
+        before = known.select("url", **{f"old_{name}": value for name, value in _COMPARED.items()})
+        rows = rows.with_columns(**{f"new_{name}": value for name, value in _COMPARED.items()})
+        rows = rows.join(before, on="url", how="left").with_columns(
+            pl.col("old_has_page", "old_is_indexed", "old_is_waiting").fill_null(False)
+        )
+
+        def differs(name: str) -> pl.Expr:
+            return pl.col(f"old_{name}").ne_missing(pl.col(f"new_{name}"))
+
+        had, has = pl.col("old_has_page"), pl.col("new_has_page")
+        is_changed = differs("is_indexed") | differs("signature")
+        if self._earlier is not None:
+            is_changed |= pl.col("segment").eq_missing(self.segment.name)
+        elif not task.shared.conf.get_bool("indexer.skip.notmodified"):
+            is_changed |= differs("part")
+        generation = self.db.generation + 1
+        rows = rows.with_columns(
+            changed=pl.when(is_changed).then(generation).otherwise("changed"),
+            rescored=pl.when(has & differs("magnitude")).then(generation).otherwise("rescored"),
+        )
+        totals = rows.select(
+            new=(has & ~had).sum(),
+            changed=(has & had & differs("signature")).sum(),
+            gone=(had & ~has).sum(),
+            any_changed=is_changed.any(),
+            roots=differs("root").any(),
+            waiting=pl.col("new_is_waiting").sum().cast(pl.Int64) - pl.col("old_is_waiting").sum(),
+        ).row(0, named=True)
+        for name in ("new", "changed", "gone"):
+            task.counters.add("changes", name, totals[name])
+        return totals | {"layout": self.db.write(task.index, rows)}
+
+
+def _by_target(found: pl.DataFrame) -> pl.DataFrame:
+    ranked = found.sort("depth", "best", "source", "metadata", descending=[False, True, False, False])
+    return ranked.group_by(url="target").agg(
+        pl.col("depth", "hops").min(),
+        pl.col("lastmod", "interval").max(),
+        pl.col("metadata").first(),
+        pl.col("found_in").explode().unique().bottom_k(MAX_FAMILIES),
+        found_on=pl.col("source").first(),
+        sitemap=(pl.col("via") == Via.SITEMAP.value).any(),
+    )
+
+
+def _rescore(plugin: ScoringFilter, found: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    links = found.select("target", "source", "score", "metadata").filter(
+        pl.col("target").is_in(rows["url"].implode())
+    )
+    return with_datums(rows, plugin.update_scores(rows.select(list(datum_schema())), links))
+
+
+def _purged_statuses(runtime: Runtime) -> list[int]:
+    settings = {"db.update.purge.404": Status.GONE, "db.update.purge.orphans": Status.ORPHAN}
+    return [status.value for setting, status in settings.items() if runtime.conf.get_bool(setting)]
+
+
+def _needs_whole_pass(runtime: Runtime) -> bool:
+    return bool(_purged_statuses(runtime) or runtime.chain(ScoringFilter, "orphaned_score"))
+
+
+def add_updatedb(context: Context, dag: DAG, update: Update) -> None:
+    db, segment = update.db, update.segment
+
+    def commit(parts: Sequence[Part]) -> None:
+        if not segment.exists:
+            return
+        context.watch.check(Counters.total(part.counters for part in parts), nothing_stored=False)
+        totals, state = [part.result for part in parts], db.state
+        is_new = segment.name not in db.applied
+        db.publish(
+            (total["layout"] for total in totals),
+            applied=db.applied | {segment.name: segment.state["parse_version"]},
+            changed=db.generation + 1 if any(total["any_changed"] for total in totals) else state["changed"],
+            roots=None if any(total["roots"] for total in totals) else state["roots"],
+            waiting=max(state["waiting"] + sum(total["waiting"] for total in totals), 0),
+            pages_fetched=state["pages_fetched"] + is_new * segment.counters().value("fetcher", "pages"),
+        )
+
+    skip_idle = not _needs_whole_pass(context.runtime)
+    dag.add(
+        Vertex("updatedb", update, db.partitions, skip_idle=skip_idle, on_finish=commit),
+        Edge("parse", "updatedb", Movement.SCATTER_GATHER, "url", "results"),
+        Edge("parse", "updatedb", Movement.SCATTER_GATHER, "target", "found"),
+    )
