@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from cobnut.extension_points import CobnutError, Setting
+from cobnut.extension_points import PluginError, Setting
 
 from .configured import Parameters
 from .server import BUSY, CONNECTION, Batch, ServerWriter, reason
@@ -71,7 +71,7 @@ class ElasticIndexWriter(ServerWriter):
                         self.refused[url] = problem
             if not (batch := again):
                 return response
-        raise CobnutError(f"{self.id}: {self.urls[0]} is not taking documents: {problem}")
+        raise PluginError(f"{self.urls[0]} is not taking documents: {problem}")
 
     def publish(self) -> None:
         # Each bulk request is durable already. Without the right to refresh, the server does it in a second.

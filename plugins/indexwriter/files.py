@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from .configured import ConfiguredWriter, Parameters
 from .values import to_json, to_record, to_text
 
 _OUTPATH = Setting("outpath", "", str, "The file to write, or a folder for it.")
+_FORMULA = re.compile(r"(?![+-][\d.,]+\Z)([\t\r]|\s*[=+@-])")
 _TABLES = """
     CREATE TABLE IF NOT EXISTS records (id TEXT PRIMARY KEY, record TEXT);
     CREATE TABLE IF NOT EXISTS written (stamp TEXT);
@@ -191,10 +193,7 @@ class CsvIndexWriter(FileWriter):
             writer.writerow(self._cell(record.get(name, [])) for name in self._fields)
 
     def _cell(self, value: object) -> str:
-        if isinstance(value, int | float):
-            return to_text(value)
         values = value if isinstance(value, list) else [value]
         text = self._value_separator.join(to_text(v) for v in values[: self._count] if v is not None)
         text = text[: self._length]
-        formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{text}" if formula else text
+        return f"'{text}" if _FORMULA.match(text) else text

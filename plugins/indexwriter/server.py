@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cobnut.extension_points import CobnutError, ConfigError, Document, IndexTarget, Setting
+from cobnut.extension_points import Document, IndexTarget, PluginError, Setting
 
 from .configured import ConfiguredWriter, Parameters
 from .values import to_record, to_text
@@ -168,7 +168,7 @@ class ServerWriter(ConfiguredWriter):
                     if response.status_code not in BUSY:
                         raise self.error(problem)
                 self.urls.append(self.urls.pop(0))
-        raise CobnutError(f"{self.id}: {', '.join(self.urls)} is not available: {problem}")
+        raise PluginError(f"{', '.join(self.urls)} is not available: {problem}")
 
     def answer(self, response: httpx.Response, key: str) -> Any:
         """A part of a JSON answer. Whatever else answers 200, such as a login page, has taken nothing."""
@@ -180,8 +180,8 @@ class ServerWriter(ConfiguredWriter):
     def post(self, path: str, body: bytes) -> httpx.Response:
         return self.request("POST", path, body, _BATCH_AT_FAULT)
 
-    def error(self, message: str) -> ConfigError:
-        return ConfigError(f"{self.id}: {self.urls[0]}: {message}")
+    def error(self, message: str) -> PluginError:
+        return PluginError(f"{self.urls[0]}: {message}")
 
     def shipped(self, filename: str) -> bytes:
         """A JSON file from the conf folder, or else the packaged one."""

@@ -64,7 +64,8 @@ def test_a_crawl_into_solr_and_through_an_outage(serve, tmp_path):
         assert site.url("/nuts") in solr.search("nutch", "filberts")
 
         solr.stop()
-        assert "is not available" in run(later.url(), status=None).stderr
+        assert "is not available" in run(later.url(), status=1).stderr
+        assert "Later" in cobnut("search", tmp_path / "crawl", "walnuts").stdout
         solr.start()
         run(later.url())
         assert list(solr.search("nutch", "walnuts")) == [later.url()]

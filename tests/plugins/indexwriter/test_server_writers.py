@@ -12,7 +12,7 @@ from servers import Elasticsearch, OpenSearch, Solr, free_port
 from servers.front import front
 
 from cobnut.core.testing import make_plugin
-from cobnut.extension_points import CobnutError, ConfigError
+from cobnut.extension_points import ConfigError, PluginError
 from support import need
 
 QUICK = {"exponential.backoff.millis": "1", "exponential.backoff.retries": "2"}
@@ -81,7 +81,7 @@ class AnyServer:
         authority.cert_pem.write_to_path(stores["trust.store.path"])
         authority.issue_cert("crawler").private_key_and_cert_chain_pem.write_to_path(stores["key.store.path"])
         with front(server.url, tls=tls) as url:
-            with pytest.raises(ConfigError, match="CERTIFICATE_VERIFY_FAILED"):
+            with pytest.raises(PluginError, match="CERTIFICATE_VERIFY_FAILED"):
                 self.send(pages(1), self.at(url))
             assert not self.send(pages(1), self.at(url) | stores)
         assert len(self.search()) == 1
@@ -94,7 +94,7 @@ class AnyServer:
                 yield change
 
         try:
-            with pytest.raises(CobnutError, match=f"{server.url}.* is not available"):
+            with pytest.raises(PluginError, match=f"{server.url}.* is not available"):
                 self.send(changes())
         finally:
             server.start()
@@ -115,12 +115,12 @@ class TestSolr(AnyServer):
 
     @pytest.mark.parametrize("wrong", [{"password": "guess"}, {"auth": "false"}])
     def test_authentication(self, wrong):
-        with pytest.raises(ConfigError, match=r"HTTP 401.*password") as error:
+        with pytest.raises(PluginError, match=r"HTTP 401.*password") as error:
             self.send(pages(1), wrong)
         assert "guess" not in str(error.value) and not self.search()
 
     def test_a_missing_core(self, server):
-        with pytest.raises(ConfigError, match="solr create -c absent"):
+        with pytest.raises(PluginError, match="solr create -c absent"):
             self.send(pages(1), {"url": f"{server.url}/solr/absent"})
 
     def test_a_core_in_use_keeps_its_schema(self, server):
@@ -141,7 +141,7 @@ class TestOpenSearch(AnyServer):
         """conda-forge's build has no security plugin, so a proxy asks for the password."""
         allowed = ("Basic bWU6IHNlY3JldA==", "ApiKey abc")
         with front(server.url, lambda r: r.headers["Authorization"] not in allowed and (401, b"")) as url:
-            with pytest.raises(ConfigError, match=r"HTTP 401.*password"):
+            with pytest.raises(PluginError, match=r"HTTP 401.*password"):
                 self.send(pages(1), self.at(url) | {"username": "me", "password": "secret"})
             self.send(pages(1), self.at(url) | {"username": "me", "password": " secret"})
             self.send(pages(2), self.at(url) | {"auth.header.value": "ApiKey abc"})
@@ -176,7 +176,7 @@ if Elasticsearch.installed():
 def test_a_login_page_has_taken_nothing(send, plugin, name):
     with (
         front(intercept=lambda request: (200, b"<h1>Sign in")) as url,
-        pytest.raises(ConfigError, match="Sign"),
+        pytest.raises(PluginError, match="Sign"),
     ):
         send(plugin, pages(1), {name: url})
 
