@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from cobnut.extension_points import (
     Configuration,
@@ -39,7 +39,8 @@ class Visit:
         self._conf, self._counters, self._resources, self._request = conf, counters, resources, request
         self._unsent: Response | None = page
         self._asked: set[str] = set()
-        self._fetches: set[asyncio.Task[Any]] = set()
+        self._fetches: dict[asyncio.Task[Response | None], str] = {}
+        """Those under way, each with its kind."""
         self._awaited = 0
         self._active = 0.0
         self._location: str | None = None
@@ -54,7 +55,10 @@ class Visit:
             async with asyncio.timeout(self._conf.get_float("browser.wait.seconds")):
                 await self._settle()
         except TimeoutError:
-            self._truncated = self._truncated or "time"
+            # A second try gets further with scripts, since those that have arrived are kept.
+            self._truncated = (
+                "disconnect" if "script" in self._fetches.values() else self._truncated or "time"
+            )
         finally:
             self._is_over = True
             for fetch in self._fetches:
@@ -119,10 +123,10 @@ class Visit:
             return self._refuse("too many requests")
         self._asked.add(asked.url)
         fetch = asyncio.create_task(self._fetch(asked.url, is_code=kind in _CODE))
-        self._fetches.add(fetch)
+        self._fetches[fetch] = kind
         self._awaited += is_new
         await asyncio.wait([fetch])
-        self._fetches.discard(fetch)
+        del self._fetches[fetch]
         self._awaited -= is_new
         if is_new:
             self._active = time.monotonic()
@@ -135,7 +139,7 @@ class Visit:
             final, response, _ = await self._resources.get(url, self._request.subrequest, is_code=is_code)
         except FetchError as error:
             return self._refuse(error.reason, is_missed=error.retry and _domain(url) == domain)
-        except Exception as error:  # the fetcher's own business, such as the end of the round
+        except Exception as error:  # such as a full disk, which is for the fetcher to report
             self._failure = error
             return None
         if response.truncated or response.status == 429 or response.status >= 500:

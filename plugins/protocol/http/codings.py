@@ -18,6 +18,8 @@ ACCEPT_ENCODING = "gzip, deflate, br, zstd"
 
 _PIECE = 256 * 1024
 _MAX_CODINGS = 5
+_MAX_MEMBERS = 4096
+"""Each costs a copy of the input behind it, and an empty one takes only twenty bytes."""
 _GZIP_MAGIC = b"\x1f\x8b"
 _CORRUPT: tuple[Any, ...] = (igzip_lib.IsalError, brotli.error, zstd.ZstdError)
 
@@ -88,6 +90,8 @@ class _Stage:
         """Start on a member, if one starts here. Gzip and zstd may have several; the rest is noise."""
         if self._coding not in _DECOMPRESSORS:
             raise BadCoding(f"{self._coding[:40]} is not supported")
+        if self._members >= _MAX_MEMBERS:
+            raise BadCoding(f"{self._coding} has over {_MAX_MEMBERS} members")
         if len(data) < 2 and self._coding != "br":
             self._held = data
         elif not self._members or self._coding == "zstd" or data.startswith(_GZIP_MAGIC):

@@ -1,4 +1,5 @@
 import asyncio
+import shlex
 import socketserver
 import ssl
 import threading
@@ -10,6 +11,7 @@ import uvloop
 
 from cobnut.core.testing import make_plugin
 from cobnut.extension_points import Request
+from support import ROOT, cobnut
 
 
 class Driver:
@@ -121,3 +123,17 @@ def authority(tmp_path_factory):
     ca.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     ca.certificate.configure_cert(ca.context)
     return ca
+
+
+@pytest.fixture
+def documented(tmp_path):
+    """Runs the command of docs/protocols.md that holds `old`, with `new` in its place."""
+
+    def run(old, new, *further):
+        lines = (ROOT / "docs/protocols.md").read_text().splitlines()
+        [command] = [line for line in lines if line.startswith("cobnut ") and old in line]
+        for change in (old, new), *further:
+            command = command.replace(*change)
+        return cobnut(*shlex.split(command)[1:], "-D", "fetcher.server.delay=0", cwd=tmp_path).stdout
+
+    return run

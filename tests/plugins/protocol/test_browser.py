@@ -3,6 +3,7 @@ import select
 import shutil
 import socket
 from importlib.util import find_spec
+from itertools import pairwise
 
 import pytest
 
@@ -189,3 +190,35 @@ def test_a_hang_a_deadline_or_a_dead_browser_costs_one_page(browser, serve):
     assert chromium.contexts == []
     get.run(chromium.close())
     assert b"42" in get(site.url()).body
+
+
+def test_a_crawl_holds_subresources_to_its_rules(crawl, serve):
+    private = serve({"*": code("show('private')")})
+    scripts = "".join(f"<script src={url}></script>" for url in ("/app.js", "/no/x.js", private.url("/x.js")))
+    link = "document.body.innerHTML += `<a href=${text}>next</a>`"
+    site = serve(
+        {
+            "/robots.txt": "User-agent: *\nDisallow: /no/\n",
+            "/": app(f"fetch('/data').then(r => r.text()).then(text => {link})", scripts),
+            "/data": "/moved",
+            "/moved": app("location = '/second'"),
+            "/second": app("show(answer)", scripts),
+            "/app.js": code("answer = 6 * 7"),
+        }
+    )
+    settings = {"fetcher.server.delay": 0.2, "fetcher.threads.per.queue": 1, "dag.engine": "local"}
+    crawler = crawl(site.url(), plugins=["protocol-browser"], settings=settings)
+    assert {page.url: page.text for page in crawler.pages()} == {
+        site.url(): "next",
+        site.url("/second"): "42",
+    }
+    assert site.paths == ["/", "/app.js", "/data", "/moved", "/second"]
+    assert min(b.time - a.time for a, b in pairwise(site.requests)) >= 0.19
+    assert private.requests == []
+    assert sum(report.counters.value("browser", "left out: robots.txt") for report in crawler.reports) == 2
+
+
+def test_a_robots_txt_that_redirects_to_a_page_is_not_rendered(crawl, serve):
+    site = serve({"/robots.txt": Reply("", 302, {"Location": "/"}), "/": app("show(6 * 7)")})
+    crawler = crawl(site.url(), plugins=["protocol-browser"], settings={"http.time.limit": 10})
+    assert [page.text for page in crawler.pages()] == ["42"]

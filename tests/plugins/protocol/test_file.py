@@ -101,3 +101,24 @@ def test_the_lower_limit_holds(protocol, root):
 def test_a_url_with_a_host_is_explained(get):
     with pytest.raises(FetchError, match="file:///path"):
         get("file://docs/a.txt")
+
+
+def test_a_crawl_stays_in_the_seeds_folder(crawl, root, tmp_path):
+    (root / "sub (1)").mkdir()
+    files = [root / name for name in NAMES[:-1]] + [root / "sub (1)" / os.fsdecode(b"caf\xe9.txt")]
+    for number, file in enumerate(files):
+        file.write_text(f"note {number}")
+    (tmp_path / "secret.txt").write_text("note of a secret")
+    (root / "out.txt").symlink_to("../secret.txt")
+    (root / "up").symlink_to("..")
+    (root / "sub (1)" / "loop").symlink_to(root)
+    (root / "links.html").write_text('<a href="..%2Fsecret.txt">a</a> <a href="up/secret.txt">b</a>')
+    (tmp_path / "alias").symlink_to(root)
+
+    def notes(crawler):
+        return sorted(page.text for page in crawler.pages() if page.text.startswith("note"))
+
+    expected = [f"note {number}" for number in range(len(files))]
+    assert notes(crawl((tmp_path / "alias").as_uri(), plugins=["protocol-file"])) == expected
+    files[0].write_text("note 0 again")
+    assert notes(crawl(plugins=["protocol-file"], refresh=True)) == ["note 0 again", *expected[1:]]

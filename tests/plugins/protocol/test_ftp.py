@@ -161,3 +161,15 @@ def test_a_transfer_that_the_server_calls_failed_is_flagged(get, ftp):
     ftp.handler.respond = lambda self, text, **options: respond(self, text.replace("226 ", "426 "), **options)
     response = get(ftp.url + "a%20b.txt")
     assert (response.body, response.truncated) == (b"a b.txt", "disconnect")
+
+
+def test_a_crawl_obeys_robots_txt(crawl, ftp):
+    (ftp.root / "robots.txt").write_text("User-agent: *\nDisallow: /semi\n")
+    texts = {page.text for page in crawl(ftp.url, plugins=["protocol-ftp"]).pages()}
+    assert {*NAMES[:-1], "deep"} <= texts
+    assert not any("semi" in command for command in ftp.commands)
+
+
+def test_the_example_in_the_docs(documented, ftp):
+    documented("ftp://ftp.example.org/pub/", ftp.url)
+    assert "deep.txt" in documented("search notes vacuum", "search mirror deep")

@@ -153,6 +153,12 @@ def test_certificates_are_checked(secure, serve, authority, monkeypatch):
     assert secure()(site.url()).body == b"page"
 
 
+def test_a_body_may_end_with_a_tls_connection(secure, serve, authority):
+    site = serve({"/": lambda seen: [b"HTTP/1.0 200 OK\r\n\r\npage"]}, tls=authority.context)
+    response = secure({"http.tls.ca.file": authority.file})(site.url())
+    assert (response.body, response.truncated) == (b"page", None)
+
+
 def test_https_to_a_plain_port(secure, listen):
     server = listen(
         lambda server, connection: (connection.recv(9999), connection.sendall(b"HTTP/1.1 400 No\r\n"))

@@ -123,6 +123,11 @@ def test_a_bomb_of_nothing_stops_too(coded):
     assert coded("gzip, gzip", gzip.compress(nothing, 1), max_bytes=1000).truncated == "length"
 
 
+def test_endless_empty_members_are_refused(coded):
+    with pytest.raises(FetchError, match="members"):
+        coded("gzip, gzip", gzip.compress(gzip.compress(b"") * 1_000_000, 1))
+
+
 def test_many_endless_bodies_at_once_take_little_memory(get, raw):
     limit, count = 16_000_000, 12
     endless = [
