@@ -108,6 +108,6 @@ class PluginWatch:
                 if failures >= least and failures * 2 > items:
                     self._totals.clear()
                     raise PluginError(
-                        f"plugin {plugin} failed on {failures} of {items} URLs, so the crawl stopped and they "
-                        "are still due. Fix or disable it, and run again (-v shows its traceback)"
+                        f"plugin {plugin} failed on {failures} of {items} URLs, so the crawl stopped and "
+                        "they are still due. Fix or disable it, and run again (-v shows its traceback)"
                     )

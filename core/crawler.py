@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, BinaryIO, Self
@@ -22,10 +21,15 @@ from cobnut.extension_points import (
     datums_from,
 )
 
+from .api.base import Location, Segments
+from .api.content import ContentTools
+from .api.databases import DatabaseTools
+from .api.jobs import Jobs
+from .api.watching import Watching
 from .config.layers import ConfFolders
+from .history import Recorder
 from .runtime import Runtime
 from .steps.context import Context
-from .storage import Folder
 from .store.layout import CrawlFolders
 
 if TYPE_CHECKING:
@@ -35,11 +39,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("cobnut")
 
-Location = str | os.PathLike[str]
-Segments = Location | Iterable[Location] | None
 
-
-class Crawler:
+class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
     """A crawl in `folder`.
 
     `conf` is a folder with a nutch-site.xml and rule files, and `settings` override it. `plugins` adds ids,
@@ -60,6 +61,7 @@ class Crawler:
         self.conf = runtime.conf
         self.folders = CrawlFolders.under(folder, **(stores or {}))
         self.context = Context(runtime, self.folders)
+        self.context.listeners.append(Recorder(self.context))
         self.owed: dict[str, int] = {}
         """After a run that went on until nothing was due: the URLs left for later, by reason."""
         self._runs: WeakSet[Generator[RoundReport]] = WeakSet()
@@ -139,7 +141,7 @@ class Crawler:
             raise ConfigError(f"topN must be at least 1, not {top_n}")
         segment, counters = generate(self.context, Selection(top_n or math.inf, add_days, filter, expression))
         self.owed = dict(counters.get("owed", {}))
-        return segment and str(segment.folder)
+        return str(segment.folder) if segment else None
 
     def fetch(self, segment: Location) -> Counters:
         """Fetch a segment's list, or what is left of it."""
@@ -258,14 +260,3 @@ class Crawler:
         with closing(crawl.run()) as reports:
             yield from reports
         self.owed = crawl.owed
-
-    def _segments(self, segments: Segments) -> list[Folder]:
-        """A bare 14-digit name stands for a segment of this crawl."""
-        from .store.segment import segment_names
-
-        home = self.folders.segments
-        if segments is None:
-            return [home / name for name in segment_names(home) if (home / name).folders()]
-        given = [segments] if isinstance(segments, str | os.PathLike) else segments
-        names = segment_names(home)
-        return [home / str(segment) if segment in names else Folder(segment) for segment in given]

@@ -47,7 +47,7 @@ class Verdicts:
             urls = [urls[position] for position in positions]
         answers: list[Any] = []
         if urls:
-            for piece in call_batch(plugin, method, urls, lambda _, failure: [failure]):  # type: ignore[misc]
+            for piece in call_batch(plugin, method, urls, lambda _, failure: [failure]):
                 answers += piece
         if answers == urls:
             return

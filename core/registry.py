@@ -22,7 +22,7 @@ E = TypeVar("E", bound=Extension)
 
 @attrs.frozen
 class Point:
-    """An extension point's rules: one of `methods` must be written, and `order` names its ordering property."""
+    """An extension point's rules: one of `methods` must be written, and the property `order` orders it."""
 
     methods: tuple[str, ...]
     order: str | None = None

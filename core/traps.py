@@ -1,10 +1,10 @@
 """Recognising endless parts of a site.
 
 Pages of one site that read alike but for numbers, dates and their own URL have the same *shape*, and form a
-family. A family may bring new URLs into the crawl until it has used up its budget, which is small if its pages
-are all the same or are a calendar, and large if they differ in numbers as a catalogue's may. A URL that only
-spent families link to is set aside. Pages with words of their own are each a family of one, so no length of
-honest site is ever cut.
+family. A family may bring new URLs into the crawl until it has used up its budget, which is small if its
+pages are all the same or are a calendar, and large if they differ in numbers as a catalogue's may. A URL that
+only spent families link to is set aside. Pages with words of their own are each a family of one, so no length
+of honest site is ever cut.
 """
 
 import re

@@ -151,7 +151,7 @@ class Configuration:
             paths = [folder / filename for folder in self.folders] or [Path(filename)]
             path = next(filter(Path.is_file, paths), None)
             try:
-                self._files[filename] = path and RuleFile(str(path), decode_text(path.read_bytes()))
+                self._files[filename] = RuleFile(str(path), decode_text(path.read_bytes())) if path else None
             except OSError as error:
                 raise ConfigError(f"{path}: {error.strerror}") from error
         return self._files[filename]

@@ -14,9 +14,10 @@ from cobnut.extension_points import CobnutError, Command, ConfigError
 from .common import add_common_arguments, printable
 
 _GROUPS = {
-    "Crawl, and look at the result": ("crawling", "reading"),
+    "Crawl, and look at the result": ("crawling", "reading", "watching", "jobs"),
     "Plugins and settings": ("setup",),
     "The steps of a round, as bin/nutch takes them": ("steps",),
+    "Nutch's other tools, and more": ("databases", "content"),
 }
 """The modules whose `COMMANDS` are the program's. They import nothing slow until a command runs."""
 
@@ -92,7 +93,7 @@ def _message_for(error: Exception) -> str | None:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return ": ".join(map(str, filter(None, (error.filename, error.strerror))))
-    return (damaged := damage(error)) and str(damaged)
+    return str(damaged) if (damaged := damage(error)) else None
 
 
 def _overview() -> str:

@@ -19,9 +19,13 @@ def beside(
     options: Namespace, home: str, settings: dict[str, object] | None = None, **stores: str | None
 ) -> "Crawler":
     """A crawler for stores that are named one by one. The others are looked for beside `home`."""
+    return open_crawler(options, _parent(home), settings or {}, **stores)
+
+
+def _parent(location: str) -> str:
     from cobnut.core.storage import Folder
 
-    return open_crawler(options, str(Folder(home).parent), settings or {}, **stores)
+    return str(Folder(location).parent)
 
 
 def add_segments(parser: ArgumentParser) -> None:
@@ -111,7 +115,7 @@ def _fetch(options: Namespace) -> None:
     from .progress import progress
 
     with (
-        beside(options, options.segment, {"fetcher.threads.fetch": options.threads}) as crawler,
+        beside(options, _parent(options.segment), {"fetcher.threads.fetch": options.threads}) as crawler,
         progress(crawler),
     ):
         counters = crawler.fetch(options.segment)
@@ -124,7 +128,7 @@ def _parse_arguments(parser: ArgumentParser) -> None:
 
 
 def _parse(options: Namespace) -> None:
-    with beside(options, options.segment) as crawler:
+    with beside(options, _parent(options.segment)) as crawler:
         print_counters(
             crawler.parse(options.segment, filter=not options.noFilter, normalize=not options.noNormalize)
         )

@@ -74,6 +74,7 @@ class Summary:
                 counters.value(f"plugin_{kind}", plugin) for kind in ("us", "drops", "failures")
             )
             lines.append(
-                f"  {plugin:<26}{items:>9,} items{spent / 1000:>9,.0f} ms{drops:>8,} dropped{failures:>6,} failed"
+                f"  {plugin:<26}{items:>9,} items{spent / 1000:>9,.0f} ms"
+                f"{drops:>8,} dropped{failures:>6,} failed"
             )
         return lines

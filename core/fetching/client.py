@@ -30,7 +30,7 @@ class Client:
         self._policy = policy
         self._protocols = sorted(
             # Those that narrow what they handle come first; otherwise a later one replaces an earlier.
-            runtime.chain(Protocol)[::-1],
+            reversed(runtime.chain(Protocol)),
             key=lambda protocol: not protocol.overrides(Protocol, "handles"),
         )
         self._plain = [p for p in self._protocols if not p.overrides(Protocol, "handles")]

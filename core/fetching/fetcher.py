@@ -337,7 +337,7 @@ class Fetcher:
         return None if refusal else target
 
     async def _follow(self, item: Item, target: str) -> None:
-        """Queue a redirect's target. If it is not fetched here, the record's link brings it to a later round."""
+        """Queue a redirect's target. If it is not fetched here, its link brings it to a later round."""
         policy, row = self._policy, item.row
         if len(item.chain) >= policy.follow or (target in self._claimed and target not in item.chain):
             return

@@ -27,7 +27,7 @@ class Outbox:
             self._changed.wait_for(lambda: self._bytes < _FULL_BYTES or not self._attended)
 
     def attend(self, part_records: int) -> set[str]:
-        """Start taking parts of this many records. Returns the URLs of those that waited since the last task."""
+        """Start taking parts of this many records. Returns the URLs that have waited since the last task."""
         with self._changed:
             self._attended, self._part_records = True, part_records
             return {record["url"] for record in self._records if record["final"]}

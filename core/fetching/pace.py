@@ -16,7 +16,7 @@ _MARGIN = 0.002
 
 @attrs.define
 class Pace:
-    """The delay runs from the start and again from the end of each request, so it holds at any concurrency."""
+    """The delay runs from the start of each request and again from its end, at any concurrency."""
 
     base_delay: float
     last: float

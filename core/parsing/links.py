@@ -86,7 +86,8 @@ class Links:
         for entry in entries:
             score = entry.priority or 0.5
             details = {"score": score, "lastmod": entry.lastmod, "interval": entry.interval}
-            self._add(source, *self._judge.verdicts[entry.url], Via.SITEMAP_ENTRY, **details)
+            target, refusal = self._judge.verdicts[entry.url]
+            self._add(source, target, refusal, Via.SITEMAP_ENTRY, **details)
 
     def add_sitemaps(self, source: str, sitemaps: Iterable[tuple[str, int]], level: int) -> None:
         """Sitemaps, each with its lastmod. The filters are about pages, so they have no say."""

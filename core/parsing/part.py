@@ -101,7 +101,8 @@ class PartParser:
         row.update(source=url, noindex=False, plugin_fault=False, is_sitemap=False)
         if cause := self._task.blamed.get(url):
             reason = "too slow to parse (parser.timeout)" if "longer" in cause else "crashed its parser"
-            return self._fail(row, reason, f"{reason}: {cause}", plugin_fault=True)
+            self._fail(row, reason, f"{reason}: {cause}", plugin_fault=True)
+            return None
         self._task.guard(url)
         try:
             try:

@@ -48,7 +48,7 @@ class Context:
     def run(self, dag: DAG) -> Run:
         """Run a DAG. Its shuffles go through the first folder being written, whose next writer tidies up."""
         home = next(iter(self._held.values()), None)
-        return self.executor.run(dag, home and home.locate(_SCRATCH))
+        return self.executor.run(dag, home.locate(_SCRATCH) if home else None)
 
     @contextmanager
     def writing(self, *folders: Folder) -> Iterator[None]:

@@ -75,10 +75,9 @@ def add_parse(context: Context, dag: DAG, segment: Segment, parsing: Parsing) ->
 
     def keep(part: Part) -> None:
         if part.result:
-            files = {"parse": part.files.get("parse"), "links": part.files.get("links")}
-            segment.put_part(
-                attrs.evolve(segment.part(part.result), parsed=True, **files), "parse", part.counters
-            )
+            parse, links = part.files.get("parse"), part.files.get("links")
+            parsed = attrs.evolve(segment.part(part.result), parsed=True, parse=parse, links=links)
+            segment.put_part(parsed, "parse", part.counters)
             check(finished=False)
 
     def close(parts: Sequence[Part]) -> None:

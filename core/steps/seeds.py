@@ -15,7 +15,8 @@ Seeds = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _CHUNK_BYTES = 16 * 1024 * 1024
 _CHUNK_LINES = 200_000
-_HOST = r"^(?:[^\s/:?#.@]+(?:\.[^\s/:?#.@]+)+\.?(?::\d+)?|localhost|[\w-]+:\d+|\[[0-9a-fA-F:]+\](?::\d+)?)(?:[/?#\t]|$)"
+_DOTTED = r"[^\s/:?#.@]+(?:\.[^\s/:?#.@]+)+\.?(?::\d+)?"
+_HOST = rf"^(?:{_DOTTED}|localhost|[\w-]+:\d+|\[[0-9a-fA-F:]+\](?::\d+)?)(?:[/?#\t]|$)"
 _FILE_NAME = re.compile(r"[^/]*\.(?:txt|csv|tsv|lst|list|seeds?|urls?)$", re.IGNORECASE)
 
 

@@ -13,7 +13,7 @@ FORMAT_VERSION = 1
 
 
 class Store:
-    """A snapshot of a store. Each commit creates the next numbered manifest, or fails if another writer did."""
+    """A snapshot of a store. A commit creates the next numbered manifest, or fails if another writer did."""
 
     kind: ClassVar[str]
 

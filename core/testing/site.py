@@ -14,7 +14,7 @@ import attrs
 
 @attrs.frozen
 class Reply:
-    """A response. The type is HTML unless `headers` gives a Content-Type; a header set to None is left out."""
+    """A response. It is HTML unless `headers` gives a Content-Type; a header set to None is left out."""
 
     body: str | bytes = ""
     status: int = 200

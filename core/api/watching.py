@@ -1,0 +1,7 @@
+"""The history of a crawl, and its web pages."""
+
+from .base import CrawlerBase
+
+
+class Watching(CrawlerBase):
+    pass

@@ -1,0 +1,1 @@
+"""What works on stored crawls: reading, merging, ranking, archiving and checking."""
