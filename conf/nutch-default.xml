@@ -330,6 +330,10 @@
     <description>Leave truncated bodies unparsed.</description>
   </property>
   <property type="bool">
+    <name>parser.skip.truncated.by.length</name><value>false</value>
+    <description>Skip only those whose Content-Length is above the bytes kept, as Nutch does.</description>
+  </property>
+  <property type="bool">
     <name>parser.store.text</name><value>true</value>
     <description>Keep the text of pages.</description>
   </property>

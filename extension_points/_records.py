@@ -78,7 +78,7 @@ class Response:
     """The body with any content coding removed."""
     headers: Sequence[tuple[str, str]] = ()
     truncated: str | None = None
-    """Why the body is incomplete: `length` (the size limit), `disconnect` or `encoding`."""
+    """Why the body is incomplete: `length` (the size limit), `disconnect`, `encoding` or `time`."""
     address: str | None = None
     request_headers: Sequence[tuple[str, str]] = ()
 

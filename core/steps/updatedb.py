@@ -143,13 +143,16 @@ class Update:
         )
         is_stale = is_newer & (lastmod != pl.col("listed_at")) & (pl.col("fetched_at") > 0)
         families = (
-            pl.concat_list("found_in", "found_in_new").list.unique().list.sort().list.head(MAX_FAMILIES)
+            pl.concat_list(pl.col("found_in").fill_null([]), pl.col("found_in_new").fill_null([]))
+            .list.unique()
+            .list.sort()
+            .list.head(MAX_FAMILIES)
         )
         rows = known.join(linked, on="url", how="left", suffix="_new").with_columns(
             depth=pl.min_horizontal("depth", "depth_new"),
             hops=pl.min_horizontal("hops", "hops_new"),
             sitemap=pl.col("sitemap") | (pl.col("sitemap_new").fill_null(False) & ~pl.col("parsed")),
-            found_in=pl.when(pl.col("found_in").is_not_null()).then(pl.coalesce(families, "found_in")),
+            found_in=pl.when(pl.col("found_in").is_not_null()).then(families),
             due=pl.when(is_stale).then(pl.col("due").clip(upper_bound=now)).otherwise("due"),
             listed_at=pl.when(lastmod > 0).then(lastmod).otherwise("listed_at"),
         )
