@@ -127,11 +127,8 @@ class MarkdownWriter:
         for child in node.iter(include_text=True) if self._depth <= MAX_DEPTH else ():
             if child.tag == "li" or not items:
                 items.append([])
-            items[-1] += (
-                self._element(child, child.tag or "")
-                if child.text_content is None
-                else [_escape(child.text())]
-            )
+            text = child.text_content
+            items[-1] += self._element(child, child.tag or "") if text is None else [_escape(text)]
         self._depth -= 1
         start = _number(node, "start", 10**8)
         lines = []

@@ -79,9 +79,8 @@ class HtmlParser(Parser):
             if name not in attributes or not (url := resolver[attributes[name] or ""]):
                 continue
             if "rel" in attributes or tag == "link":
-                rels = (
-                    (attributes.get("rel") or attributes.get("rev") or "").lower().replace(",", " ").split()
-                )
+                relation = attributes.get("rel") or attributes.get("rev") or ""
+                rels = relation.lower().replace(",", " ").split()
                 if "nofollow" in rels or (tag == "link" and not self._ignored_rels.isdisjoint(rels)):
                     continue
             if tag == "a":

@@ -82,10 +82,8 @@ class Tree:
         self.tags: defaultdict[str | None, list[LexborNode]] = defaultdict(list)
         root, roles = self._document.root, _roles(link_tags)
         assert root  # HTML parsing always makes one
-        insert_before, insert_after = (
-            _for_bytes(LexborNode.insert_before),
-            _for_bytes(LexborNode.insert_after),
-        )
+        insert_before = _for_bytes(LexborNode.insert_before)
+        insert_after = _for_bytes(LexborNode.insert_after)
         # Every page pays for this loop; one walk costs a third of what CSS selectors would.
         for node in root.traverse():
             if node.tag_id in roles:
