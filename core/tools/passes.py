@@ -1,0 +1,186 @@
+"""What the tools that pass over a whole database share: opening, running, and writing what comes of it."""
+
+import os
+import pickle
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+import polars as pl
+
+from cobnut.core.dag import Executor
+from cobnut.core.gate import NOT_A_URL, Gate, Verdicts
+from cobnut.core.runtime import Runtime
+from cobnut.core.steps.context import Context
+from cobnut.core.storage import Folder
+from cobnut.core.store.manifest import Store
+from cobnut.core.store.table import Table
+from cobnut.extension_points import DAG, Part, StoreError, Task, Vertex, current_counters
+
+S = TypeVar("S", bound=Store)
+Location = str | os.PathLike[str]
+
+PART_FILE = "part-r-00000"
+_FEW_ROWS = 300_000
+
+
+@attrs.frozen
+class Vetting:
+    """Nutch's -normalize and -filter."""
+
+    normalize: bool = False
+    filter: bool = False
+
+    def __call__(self, runtime: Runtime, urls: pl.Series, scope: str) -> pl.Series:
+        """Each URL as it is spelt now, or null if it is refused. A plugin that fails refuses nothing."""
+        if not (self.normalize or self.filter):
+            return urls
+        gate, distinct = runtime.service(Gate), urls.unique()
+        verdicts = Verdicts(distinct.to_list())
+        if self.normalize:
+            gate.normalize(verdicts, scope)
+        if self.filter:
+            gate.filter(verdicts)
+        refusals = {
+            at: why for at, why in verdicts.refusals.items() if why.startswith(("filtered by", NOT_A_URL))
+        }
+        for reason, count in Counter(refusals.values()).items():
+            current_counters().add("refused", reason, count)
+        vetted = pl.Series(verdicts.urls, dtype=pl.String).scatter(list(refusals), None)
+        return urls.replace_strict(distinct, vetted, return_dtype=pl.String)
+
+
+@contextmanager
+def reading(kind: type[S], *folders: Folder) -> Iterator[list[S]]:
+    """Stores that must exist, and whose files stay while they are read."""
+    with ExitStack() as stack:
+        for folder in folders:
+            stack.enter_context(folder.pinned())
+        yield [kind(folder).require() for folder in folders]
+
+
+@contextmanager
+def undone_on_failure(folder: Folder) -> Iterator[None]:
+    """Removes what was made in the folder, and the folder and its parents if they are new."""
+    new, above = None, folder
+    while above.name and above.name not in above.parent.folders():
+        new, above = above, above.parent
+    before = {*folder.files(), *folder.folders()}
+    try:
+        yield
+    except BaseException:
+        folder.delete(set(folder.files()) - before)
+        for made in [new] if new else [folder / name for name in set(folder.folders()) - before]:
+            made.delete_all()
+        raise
+
+
+@contextmanager
+def new_output(output: Location) -> Iterator[Folder]:
+    folder = Folder(output)
+    if folder.name in folder.parent.files() or folder.files() or folder.folders():
+        raise StoreError(f"{folder} exists already; remove it, or name another output")
+    with undone_on_failure(folder):
+        yield folder
+
+
+def partitions_of(tables: Iterable[Table]) -> list[tuple[Table, int]]:
+    """Splits for `scan`."""
+    return [(table, number) for table in tables for number in range(table.partitions)]
+
+
+def scan(task: Task) -> pl.LazyFrame:
+    table: Table = task.split[0]
+    return table.scan(task.split[1])
+
+
+def collect(context: Context, dag: DAG, last: Vertex, take: Callable[[int, Any], object], rows: int) -> None:
+    """Runs a DAG that only reads, handing `take` each result of its last vertex and keeping none.
+
+    Up to a few `rows` it runs in this process, since starting workers would take longer than the work.
+    """
+
+    def hand_over(part: Part) -> None:
+        take(part.task, part.result.pop())
+
+    dag.add(attrs.evolve(last, processor=partial(_boxed, last.processor), on_commit=hand_over))
+    if rows > _FEW_ROWS:
+        context.run(dag)
+    else:
+        Executor("inline", shared=context.runtime, attempts=1).run(dag)
+
+
+def _boxed(processor: Callable[[Task], object], task: Task) -> list[object]:
+    return [processor(task)]
+
+
+def summarize(
+    context: Context,
+    name: str,
+    tables: Sequence[Table],
+    summary: Callable[[pl.LazyFrame], pl.LazyFrame],
+    combine: Callable[[pl.DataFrame], pl.DataFrame],
+) -> pl.DataFrame:
+    """The summaries of all partitions, combined as they come."""
+    total: list[pl.DataFrame] = []
+
+    def fold(_: int, piece: pl.DataFrame) -> None:
+        total[:] = [combine(pl.concat([*total, piece]))]
+
+    vertex = Vertex(name, lambda task: summary(scan(task)).collect(), splits=partitions_of(tables))
+    # Summing a few columns costs a tenth of what other passes do.
+    collect(context, DAG(name), vertex, fold, sum(table.stored_rows for table in tables) // 10)
+    return total[0]
+
+
+def as_bytes(texts: pl.Series) -> bytes:
+    return "".join(texts.to_list()).encode()
+
+
+def write_text(output: Location, name: str, pieces: Iterable[bytes]) -> None:
+    """Scripts read the one file that Nutch writes, so the driver writes one however many tasks there are."""
+    from cobnut.core.export import opened
+
+    with new_output(output), opened(Path(output, name)) as file:
+        file.writelines(pieces)
+
+
+def in_order(context: Context, dag: DAG, last: Vertex, rows: int) -> Iterator[Any]:
+    """The results of the last vertex, by task. They wait on disk, as they may come in any order."""
+    with tempfile.TemporaryFile() as spool:
+        starts: dict[int, int] = {}
+
+        def keep(task: int, result: object) -> None:
+            starts[task] = spool.tell()
+            pickle.dump(result, spool)
+
+        collect(context, dag, last, keep, rows)
+        for task in sorted(starts):
+            spool.seek(starts[task])
+            yield pickle.load(spool)
+
+
+def dump_table(
+    context: Context,
+    table: Table,
+    text: Callable[[pl.LazyFrame], pl.Series],
+    output: Location,
+    head: str = "",
+) -> None:
+    """Writes the text that is made of each partition's rows."""
+    vertex = Vertex("dump", lambda task: as_bytes(text(scan(task))), splits=partitions_of([table]))
+    pieces = in_order(context, DAG(f"dump {table.kind}"), vertex, table.stored_rows)
+    write_text(output, PART_FILE, chain([head.encode()], pieces))
+
+
+def mapped(values: pl.Series, function: Callable[[Any], str | None]) -> pl.Series:
+    """Calls the function once for each distinct value."""
+    distinct = values.drop_nulls().unique()
+    results = pl.Series(list(map(function, distinct.to_list())), dtype=pl.String)
+    return values.replace_strict(distinct, results, default=None, return_dtype=pl.String)
