@@ -25,6 +25,9 @@ class PluginSource:
     target: object
     package: str = ""
 
+    def __str__(self) -> str:
+        return f"plugin {self.id}" + (f" (from {self.package})" if self.package else "")
+
 
 @cache
 def nutch_names() -> dict[str, str]:
@@ -52,6 +55,13 @@ def installed_plugins() -> list[PluginSource]:
     return sorted(sources, key=lambda source: (source.id, source.package))
 
 
+def given_plugin(plugin: object, earlier: Sequence[PluginSource] = ()) -> PluginSource:
+    """A class, instance or module that the program passed in. Further instances of a class are numbered."""
+    twins = sum(type(source.target) is type(plugin) for source in earlier)
+    name = getattr(plugin, "__name__", type(plugin).__name__ + (f"-{twins + 1}" if twins else ""))
+    return PluginSource(getattr(plugin, "id", None) or name, plugin)
+
+
 def enabled_plugins(
     conf: Configuration, installed: Sequence[PluginSource], extras: Iterable[object]
 ) -> list[PluginSource]:
@@ -59,19 +69,19 @@ def enabled_plugins(
     ids = sorted({source.id for source in installed})
     excludes = java_regex(conf["plugin.excludes"], f"{conf.origin('plugin.excludes')}: plugin.excludes")
     wanted = [name for name in _included(conf, ids) if not excludes.fullmatch(name)]
-    for setting in CHOSEN_BY_PROPERTY:
-        if (name := plugin_id(conf[setting])) not in ids:
-            raise conf.error(setting, f"no plugin {name} is installed{did_you_mean(name, ids)}")
-        wanted.append(name)
-    given = []
-    for extra in extras:
+    given: list[PluginSource] = []
+    for extra in [extras] if isinstance(extras, str | type) else extras:
         if not isinstance(extra, str):
-            name = getattr(extra, "id", None) or getattr(extra, "__name__", type(extra).__name__)
-            given.append(PluginSource(name, extra))
+            given.append(given_plugin(extra, given))
         elif plugin_id(extra) in ids:
             wanted.append(plugin_id(extra))
         else:
             raise PluginError(f"no plugin {extra} is installed{did_you_mean(extra, ids)}")
+    for setting in CHOSEN_BY_PROPERTY:
+        if (name := plugin_id(conf[setting])) in ids:
+            wanted.append(name)
+        elif all(source.id != name for source in given):
+            raise conf.error(setting, f"no plugin {name} is installed{did_you_mean(name, ids)}")
     sources = [source for name in dict.fromkeys(wanted) for source in installed if source.id == name] + given
     for source in sources:
         if len(twins := [other.package or "the program" for other in sources if other.id == source.id]) > 1:

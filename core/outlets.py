@@ -25,6 +25,7 @@ from cobnut.extension_points import (
 
 from .config.checks import did_you_mean
 from .discovery import installed_plugins, nutch_names, plugin_id
+from .registry import blaming
 from .runtime import Runtime
 
 if TYPE_CHECKING:
@@ -34,7 +35,6 @@ log = logging.getLogger("cobnut")
 
 E = TypeVar("E", bound=Extension)
 
-_SECRET_NAME = re.compile(r"pass|secret|token|key|user|auth|credential", re.IGNORECASE)
 _STEPS = ("copy", "rename", "remove")
 _CHILDREN = {
     "writers": ("writer",),
@@ -75,7 +75,7 @@ class Outlet:
 
     def identity_with(self, parameters: Mapping[str, str]) -> str:
         """The identity when `open` is given these parameters."""
-        destination = getattr(self.plugin, "destination", _without_secrets)({**self.parameters, **parameters})
+        destination = self.plugin.destination({**self.parameters, **parameters})
         routes = [(self.name in route.writers, sorted(route.parameters.items())) for route in self.routes]
         facts = repr((self.plugin.id, destination, self.mapping, routes))
         return hashlib.sha256(facts.encode()).hexdigest()[:16]
@@ -124,11 +124,14 @@ def outlets(runtime: Runtime) -> list[Outlet]:
         declared.append(name := _attribute(element, "id", where))
         if plugin := _plugin(runtime, IndexWriter, element, where):
             parameters = _parameters(runtime.conf, element, where)
-            if check := getattr(plugin, "check", None):
-                check(parameters, where)
+            with blaming(f"{where} cannot be checked"):
+                plugin.check(parameters, where)
             found.append(Outlet(name, copy.copy(plugin), parameters, _mapping(element, where)))
     mentioned = {type(outlet.plugin) for outlet in found}
     implied = [Outlet(plugin.id, plugin) for plugin in plugins if type(plugin) not in mentioned]
+    for outlet in implied:
+        with blaming(f"writer {outlet.name} cannot be checked"):
+            outlet.plugin.check({}, f"writer {outlet.name}, which index-writers.xml does not describe")
     routes = _routes(runtime, declared + [outlet.name for outlet in implied])
     for outlet in found + implied:
         # Routing between servers should not empty `cobnut search`, which no file mentions.
@@ -148,7 +151,8 @@ def _routes(runtime: Runtime, writers: Sequence[str]) -> list[Route]:
         if (kind := _attribute(element, "class", where)).lower() == "default":
             routes.append(Route(None, names, {}))
         elif plugin := _plugin(runtime, Exchange, element, where):
-            plugin.check(parameters, where)
+            with blaming(f"{where} cannot be checked"):
+                plugin.check(parameters, where)
             routes.append(Route(plugin, names, parameters))
         else:
             raise ConfigError(f"{where}: add {plugin_id(kind)} to plugin.includes, or remove this exchange")
@@ -226,9 +230,3 @@ def _mapping(writer: Element, where: str) -> list[tuple[str, str, Sequence[str]]
         for step in _STEPS
         for field in writer.iterfind(f"mapping/{step}/field")
     ]
-
-
-def _without_secrets(parameters: Mapping[str, str]) -> str:
-    """The destination of a writer that does not say which of its parameters give it."""
-    kept = sorted((name, value) for name, value in parameters.items() if not _SECRET_NAME.search(name))
-    return re.sub(r"//[^/@\s]*@", "//", repr(kept))

@@ -3,6 +3,8 @@
 import inspect
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
 from pkgutil import resolve_name
 from typing import Any, TypeVar, cast
 
@@ -45,7 +47,22 @@ POINTS: dict[type[Extension], Point] = {
 }
 
 
-@attrs.define
+HOOKS = [name for name in vars(points.Hooks) if name.startswith("cobnut_")]
+
+
+@contextmanager
+def blaming(culprit: str, passing: type[Exception] | tuple[()] = CobnutError) -> Iterator[None]:
+    """Turn what a plugin's code raises in the driver into a message that names the plugin."""
+    try:
+        yield
+    except passing:
+        raise
+    except (Exception, SystemExit) as error:
+        cause = error if isinstance(error, CobnutError) else f"{type(error).__name__}: {error}"
+        raise PluginError(f"{culprit}: {cause}") from error
+
+
+@attrs.define(eq=False)
 class Registered:
     """One extension of one plugin."""
 
@@ -82,10 +99,8 @@ class Registry:
         self.extensions: list[Registered] = []
         self.settings: list[Setting] = []
         for source in sources:
-            try:
+            with blaming(f"{source} cannot be loaded", passing=()):
                 self._register(source)
-            except Exception as error:
-                raise PluginError(f"{_describe(source)} cannot be loaded: {_cause(error)}") from error
 
     def chain(self, point: type[E], conf: Configuration) -> list[E]:
         """The enabled extensions of a point, in the order in which they run."""
@@ -95,16 +110,17 @@ class Registry:
         entries = [entry for entry in self.extensions if issubclass(entry.kind, point)]
         names = _order(point, conf)
         listed = [entry for name in names for entry in entries if entry.is_named(name)]
-        listed = list({id(entry): entry for entry in listed}.values())
         # As in Nutch, an order is the whole chain, except for normalizers. What the program added runs too.
         rest = [e for e in entries if not names or point is points.Normalizer or not e.source.package]
-        return listed + [entry for entry in rest if entry not in listed]
+        return list(dict.fromkeys(listed + rest))
 
     def verify(self, conf: Configuration, installed: Sequence[PluginSource], *, strict_order: bool) -> None:
         """Raise for anything that would go wrong later; this makes an instance of every extension."""
+        for setting in conf.settings.values():
+            conf.check(setting)
         for entry in self.extensions:
             if problem := next(_problems(entry), None):
-                raise PluginError(f"{_describe(entry.source)}: {entry.kind.__name__} {problem}")
+                raise PluginError(f"{entry.source}: {entry.kind.__name__} {problem}")
             _instantiate(entry, conf)
         ids = [source.id for source in installed]
         for point, rules in POINTS.items():
@@ -126,13 +142,13 @@ class Registry:
             plugin = _SingleExtension(plugin)
         elif isinstance(plugin, type):
             plugin = plugin()
+        if problem := _version_problem(plugin) or next(self._hook_problems(plugin), None):
+            raise PluginError(f"it {problem}")
         self.manager.register(plugin, source.id)
-        self.manager.check_pending()
-        if not self.manager.get_hookcallers(plugin):
-            raise TypeError("it neither subclasses an extension point nor implements a hook")
+        if not (callers := self.manager.get_hookcallers(plugin)):
+            raise PluginError("it neither subclasses an extension point nor implements a hook")
         others = self.manager.get_plugins() - {plugin}
-        for settings in self.manager.subset_hook_caller("cobnut_settings", others)():
-            self.settings += settings
+        declared = [s for some in self.manager.subset_hook_caller("cobnut_settings", others)() for s in some]
         for extensions in self.manager.subset_hook_caller("cobnut_extensions", others)():
             for extension in extensions:
                 is_class = isinstance(extension, type)
@@ -140,9 +156,29 @@ class Registry:
                     source, extension if is_class else type(extension), None if is_class else extension
                 )
                 if not entry.points:
-                    raise TypeError(f"{entry.kind.__name__} subclasses no extension point")
+                    raise PluginError(f"{entry.kind.__name__} subclasses no extension point")
                 self.extensions.append(entry)
-                self.settings += entry.kind.settings
+                own = entry.kind.settings
+                declared += own if isinstance(own, Iterable) else [own]
+        if not all(isinstance(setting, Setting) for setting in declared):
+            raise PluginError("its settings must be a list of Setting")
+        self.settings += declared
+        for caller in callers:
+            for hook in caller.get_hookimpls():
+                if hook.plugin is plugin:
+                    hook.function = blaming(f"{source} failed in {caller.name}")(hook.function)  # type: ignore[misc]
+
+    def _hook_problems(self, plugin: object) -> Iterator[str]:
+        """Beyond the arguments, which pluggy checks. It would pass over these mistakes in silence."""
+        for name in dir(plugin):
+            options = self.manager.parse_hookimpl_opts(plugin, name)
+            if options is None:
+                if name in HOOKS:
+                    yield f"must mark {name} with @hookimpl"
+            elif (options.get("specname") or name) not in HOOKS and not options.get("optionalhook"):
+                yield f"implements {name}, which is not a hook{did_you_mean(name, HOOKS)}"
+            elif inspect.iscoroutinefunction(getattr(plugin, name)):
+                yield f"must define {name} with def, not async def"
 
 
 def _order(point: type[Extension], conf: Configuration) -> list[str]:
@@ -151,49 +187,55 @@ def _order(point: type[Extension], conf: Configuration) -> list[str]:
 
 
 def _instantiate(entry: Registered, conf: Configuration) -> Extension:
-    instance = entry.instance or entry.kind.__new__(entry.kind)
-    # Set behind the class's back, since it may be frozen and its __init__ need not call ours.
-    object.__setattr__(instance, "conf", conf)
-    object.__setattr__(instance, "id", entry.source.id)
-    if entry.instance is None:
-        try:
+    with blaming(f"{entry.source} cannot start"):
+        instance = entry.kind.__new__(entry.kind) if entry.instance is None else entry.instance
+        # Set behind the class's back, since it may be frozen and its __init__ need not call ours.
+        object.__setattr__(instance, "conf", conf)
+        object.__setattr__(instance, "id", entry.source.id)
+        if entry.instance is None:
             start: Any = instance.__init__  # type: ignore[misc]
-            start(conf) if inspect.signature(start).parameters else start()
-        except CobnutError:
-            raise
-        except Exception as error:
-            raise PluginError(f"{_describe(entry.source)} cannot start: {_cause(error)}") from error
-        entry.instance = instance
+            first = next(iter(inspect.signature(start).parameters.values()), None)
+            # An optional argument with another name, as in a dataclass, is the plugin's own.
+            takes_conf = first and (first.default is first.empty or first.name.startswith("conf"))
+            start(conf) if takes_conf else start()
+            entry.instance = instance
     return instance
+
+
+def _version_problem(plugin: object) -> str | None:
+    if (version := getattr(plugin, "api_version", points.API_VERSION)) == points.API_VERSION:
+        return None
+    return f"is written for plugin API {version!r}, and this cobnut has {points.API_VERSION}"
 
 
 def _problems(entry: Registered) -> Iterator[str]:
     kind = entry.kind
-    if kind.api_version != points.API_VERSION:
-        yield f"is written for plugin API {kind.api_version}, and this cobnut has {points.API_VERSION}"
+    if problem := _version_problem(kind):
+        yield problem
+    for name in HOOKS:
+        if hasattr(kind, name):
+            yield f"is an extension, so its {name} would never be called; move that to a module of hooks"
     for point in entry.points:
-        required = POINTS[point].methods
-        if required and all(getattr(kind, name) is getattr(point, name) for name in required):
+        methods = {name: m for name, m in vars(point).items() if inspect.isfunction(m)}
+        inherited = [name for name, method in methods.items() if getattr(kind, name) is method]
+        for name, member in vars(kind).items():
+            if inspect.isfunction(member) and name not in methods and not name.startswith("_"):
+                for near in get_close_matches(name, inherited, 1, 0.85):
+                    log.warning("%s: cobnut never calls %s; did you mean %s?", entry.source, name, near)
+        if (required := POINTS[point].methods) and set(required) <= set(inherited):
             yield f"must define {point.__name__}.{required[0]}()"
-        for name, expected in inspect.getmembers(point, inspect.isfunction):
+        for name, expected in methods.items():
             method = inspect.getattr_static(kind, name)
-            if name.startswith("_") or method is expected or not inspect.isfunction(method):
+            if method is expected or not inspect.isfunction(method):
                 continue
             parameters = list(inspect.signature(expected).parameters)
             try:
                 inspect.signature(method).bind(*parameters)
             except TypeError:
                 yield f"has the wrong signature for {name}: expected {name}({', '.join(parameters)})"
-            if inspect.iscoroutinefunction(method) and point is not points.Protocol:
+            may_wait = point is points.Protocol and name in ("fetch", "close")
+            if inspect.iscoroutinefunction(method) and not may_wait:
                 yield f"must define {name} with def, not async def"
     for point, attribute in ((points.Protocol, "schemes"), (points.Parser, "content_types")):
         if point in entry.points and isinstance(getattr(kind, attribute) or "", str):
             yield f"must set {attribute} to a list of names"
-
-
-def _describe(source: PluginSource) -> str:
-    return f"plugin {source.id}" + (f" (from {source.package})" if source.package else "")
-
-
-def _cause(error: Exception) -> str:
-    return str(error) if isinstance(error, CobnutError) else f"{type(error).__name__}: {error}"

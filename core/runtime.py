@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
-from cobnut.extension_points import Configuration, Extension, PluginError
+from cobnut.extension_points import Configuration, Extension, PluginError, Protocol
 
 from .config.checks import lossy_defaults, unused_properties
 from .config.layers import ConfFolders, Layers
@@ -37,22 +37,25 @@ class Runtime:
         plugins: Iterable[object] = (),
     ) -> "Runtime":
         """Read the configuration and load its plugins, raising for whatever is wrong with either."""
+        from .preflight import preflight
+
         layers = Layers(conf, settings)
         installed = installed_plugins()
         sources = enabled_plugins(layers.build(), installed, plugins)
         registry = Registry(sources)
         runtime = cls(layers.build(registry.settings), sources)
         runtime.registry = registry
-        for setting in runtime.conf.settings.values():
-            runtime.conf.check(setting)
         registry.verify(runtime.conf, installed, strict_order=not layers.nutch)
+        preflight(runtime, [source.id for source in installed], from_nutch=bool(layers.nutch))
         for warning in unused_properties(layers, runtime.conf, cache(lambda: _built_in_settings(installed))):
             log.warning("%s", warning)
         runtime.lossy_defaults = lossy_defaults(layers, runtime.conf)
         return runtime
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Runtime, (self.conf, self.sources)
+        # Listeners stay in the driver, so they may hold open files, locks and the like.
+        needed = {entry.source.id for entry in self.registry.extensions}
+        return Runtime, (self.conf, [source for source in self.sources if source.id in needed])
 
     @cached_property
     def registry(self) -> Registry:
@@ -69,11 +72,17 @@ class Runtime:
     def chosen(self, point: type[E], setting: str) -> E:
         """The one extension that a `*.class` property names. One that the program passed in comes first."""
         given = {source.id for source in self.sources if not source.package}
-        for wanted in (given, {plugin_id(self.conf[setting])}):
+        named = {plugin_id(self.conf[setting])}
+        for wanted in (given & named, given, named):
             for extension in self.chain(point):
                 if extension.id in wanted:
                     return extension
         raise self.conf.error(setting, f"{self.conf[setting]} is not a {point.__name__}")
+
+    def require_protocol(self) -> None:
+        """For the steps that fetch. Without a protocol they would count a failure against every URL."""
+        if not self.chain(Protocol):
+            raise self.conf.error("plugin.includes", "no protocol plugin is enabled; add protocol-http")
 
     def service(self, factory: Callable[["Runtime"], T]) -> T:
         """This process's one instance of something that is built from the runtime."""

@@ -1,5 +1,6 @@
 """The extension points. Each class's docstring is its contract."""
 
+import re
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from typing import ClassVar
 
@@ -10,6 +11,8 @@ from ._counters import Counters, current_counters
 from ._records import Content, CrawlDatum, Document, Hit, Page, Parse, Request, Response
 
 API_VERSION = 1
+
+_SECRET_NAME = re.compile(r"pass|secret|token|key|user|auth|credential", re.IGNORECASE)
 
 
 class Extension:
@@ -68,7 +71,7 @@ class Protocol(Extension):
         """Import slow libraries ahead of the first request; called as a fetch worker starts."""
 
     async def close(self) -> None:
-        """Release connections; called once, when the crawl ends."""
+        """Release connections; called once, when the crawl ends. A plain `def` will do too."""
 
 
 class Parser(Extension):
@@ -193,6 +196,17 @@ class IndexWriter(Extension):
     Changes count as delivered once `commit` returns. If anything raises before that, they are all sent again
     by the next run, so writing the same document twice must do no harm.
     """
+
+    def check(self, parameters: Mapping[str, str], where: str) -> None:
+        """At start-up: raise `ConfigError`, starting with `where`, unless these `<parameters>` will do."""
+
+    def destination(self, parameters: Mapping[str, str]) -> str:
+        """Which index these parameters mean. When the answer changes, every page is sent again.
+
+        By default it is all of them but the credentials, so that a new password costs nothing.
+        """
+        kept = sorted((name, value) for name, value in parameters.items() if not _SECRET_NAME.search(name))
+        return re.sub(r"//[^/@\s]*@", "//", repr(kept))
 
     def open(self, target: IndexTarget) -> None:
         """Get ready to write; called only when there is something to send."""
