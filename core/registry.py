@@ -84,6 +84,7 @@ class _SingleExtension:
 
     def __init__(self, extension: type[Extension] | Extension) -> None:
         self._extension = extension
+        self.__doc__ = extension.__doc__
 
     @hookimpl
     def cobnut_extensions(self) -> list[type[Extension] | Extension]:

@@ -79,10 +79,14 @@ class Runtime:
                     return extension
         raise self.conf.error(setting, f"{self.conf[setting]} is not a {point.__name__}")
 
-    def require_protocol(self) -> None:
-        """For the steps that fetch. Without a protocol they would count a failure against every URL."""
-        if not self.chain(Protocol):
-            raise self.conf.error("plugin.includes", "no protocol plugin is enabled; add protocol-http")
+    def require_protocol(self, seeds: Sequence[str] = ()) -> None:
+        """For the steps that fetch, which without a protocol would count a failure against every URL."""
+        enabled = {scheme for protocol in self.chain(Protocol) for scheme in protocol.schemes}
+        wanted = {seed.partition(":")[0] for seed in seeds}
+        if not enabled or (wanted and not wanted & enabled):
+            scheme = min(wanted, default="http").replace("https", "http")
+            hint = f"; add protocol-{scheme}" if scheme in ("http", "ftp", "file") else ""
+            raise self.conf.error("plugin.includes", f"no protocol plugin for {scheme}: is enabled{hint}")
 
     def service(self, factory: Callable[["Runtime"], T]) -> T:
         """This process's one instance of something that is built from the runtime."""

@@ -1,48 +1,75 @@
 """The commands about plugins and settings."""
 
+import shlex
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
 
-from cobnut.extension_points import Command, PluginError
+import attrs
 
-from .common import print_json
+from cobnut.extension_points import Command, ConfigError
+
+from .common import print_json, printable
+
+if TYPE_CHECKING:
+    from cobnut.core.catalogue import Listing
 
 
 def _plugins_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", choices=["new"], help="write a plugin package to start from")
+    parser.add_argument("name", metavar="NAME", nargs="?", help="the folder for it")
+    parser.add_argument("--point", help="its extension point, such as URLFilter")
     parser.add_argument("--json", action="store_true", help="one object a line")
 
 
 def _plugins(options: Namespace) -> None:
-    from cobnut.core.discovery import installed_plugins
-    from cobnut.core.registry import POINTS, Registry
+    if options.action or options.point:
+        return _new(options)
+    from cobnut.core.catalogue import catalogue
     from cobnut.core.runtime import Runtime
 
-    runtime = Runtime.load(options.conf, options.settings)
-    rows = []
-    for point in POINTS:
-        for entry in runtime.registry.ordered(point, runtime.conf):
-            source = entry.source
-            rows.append(
-                {
-                    "id": source.id,
-                    "extension_point": point.__name__,
-                    "enabled": True,
-                    "package": source.package,
-                }
-            )
-    for source in installed_plugins():
-        if source not in runtime.sources:
-            try:
-                names = [p.__name__ for entry in Registry([source]).extensions for p in entry.points]
-            except PluginError:
-                names = []
-            rows += [
-                {"id": source.id, "extension_point": n, "enabled": False, "package": source.package}
-                for n in names
-            ]
-    for row in rows:
-        print_json(row) if options.json else print(row)
+    rows = catalogue(options.conf, options.settings)
+    if options.json:
+        for row in rows:
+            print_json(attrs.asdict(row))
+    else:
+        _print_listings(rows)
+    Runtime.load(options.conf, options.settings)  # to end with whatever would stop a crawl
+    return None
+
+
+def _print_listings(rows: Sequence["Listing"]) -> None:
+    width = max((len(row.id) for row in rows), default=0)
+    for enabled, some in groupby(rows, lambda row: row.enabled):
+        print("Enabled, in order:" if enabled else "\nNot enabled (add an id to plugin.includes):")
+        for point, chain in groupby(some, lambda row: row.extension_point):
+            print(f"\n{point or 'Other'}")
+            for row in chain:
+                notes = [row.package, "" if enabled else row.summary]
+                notes += [f"hooks: {', '.join(row.hooks)}"] if row.hooks else []
+                notes += [f"[{row.problem}]"] if row.problem else []
+                line = f"{row.position or '':>3} {row.id:<{width}}  {'  '.join(filter(None, notes))}"
+                print(printable(" ".join(line.splitlines())))
+
+
+def _new(options: Namespace) -> None:
+    from cobnut.core.scaffold import scaffold
+
+    if not options.name:
+        raise ConfigError("name a folder, as in: cobnut plugins new NAME --point URLFilter")
+    made = scaffold(options.name, options.point or "")
+    folder = shlex.quote(made.folder)
+    print(
+        f"Wrote {made.id} to {folder}. To install, test and use it:\n\n"
+        f"    python -m pip install -e {folder} pytest\n"
+        f"    python -m pytest {folder}\n"
+        f"    cobnut crawl -s URL crawl -D {shlex.quote('='.join(made.enabling))}"
+    )
 
 
 COMMANDS = [
-    Command("plugins", "List the installed plugins, and each chain in order.", _plugins, _plugins_arguments)
+    Command(
+        "plugins", "List the plugins, each chain in order; or start a new one.", _plugins, _plugins_arguments
+    )
 ]
