@@ -15,6 +15,7 @@ _STEPS = {"round", "generate", "fetch", "parse", "updatedb", "invertlinks", "ded
 _MOST_RUNS = 200
 _ROUNDS_SAMPLED = 12
 _TOO_SHORT = 2.0
+_LARGE_ROUND = 1000
 _BUSY_FETCHER = 300
 """Requests a second. From here on, response times are mostly the wait in the fetcher's own event loop."""
 _LABELS = {
@@ -22,6 +23,7 @@ _LABELS = {
     "servers": "waiting for servers",
     "fetcher": "making requests",
     "parsing": "parsing",
+    "indexing": "preparing pages for the index",
     "skew": "one long task",
     "overhead": "databases and start-up",
 }
@@ -33,7 +35,7 @@ Cause = tuple[str, str]
 @attrs.frozen
 class Diagnosis:
     cause: str
-    """delay, servers, fetcher, plugin, parsing, index, skew, overhead, or none."""
+    """delay, servers, fetcher, plugin, parsing, index, indexing, skew, overhead, or none."""
     subject: str | None
     """The host, plugin or vertex at fault."""
     setting: str | None
@@ -93,8 +95,8 @@ class _Ledger:
         self._runs = runs
         self._total = sum(run["seconds"] for run in runs)
         self._seconds = defaultdict[Cause, float](float)
-        self._worst: dict[str, tuple[float, dict[str, Any]]] = {}
-        """By kind of cause, the facts of the round that it cost the most."""
+        self._charges = defaultdict[str, list[tuple[float, dict[str, Any]]]](list)
+        """By kind of cause, what it cost each run, and the facts of the matter."""
         fetches = sorted(((self._add_run(run), run) for run in runs), key=lambda entry: -entry[0])
         sampled = [(seconds, run) for seconds, run in fetches[:_ROUNDS_SAMPLED] if seconds]
         for seconds, run in sampled:
@@ -104,8 +106,15 @@ class _Ledger:
 
     def _charge(self, kind: str, seconds: float, facts: dict[str, Any]) -> None:
         self._seconds[kind, ""] += seconds
-        if seconds >= self._worst.get(kind, (0,))[0]:
-            self._worst[kind] = seconds, facts
+        self._charges[kind].append((seconds, facts))
+
+    def _worst(self, kind: str) -> dict[str, Any]:
+        """The facts of the costliest round, of the costliest queue if queues are at fault."""
+        charges, queues = self._charges[kind] or [(0, {})], defaultdict[str, float](float)
+        for seconds, facts in charges:
+            queues[facts.get("queue", "")] += seconds
+        facts = max(charges, key=lambda charge: (queues[charge[1].get("queue", "")], charge[0]))[1]
+        return facts | {"is_alone": max(queues.values()) > 0.8 * sum(queues.values())}
 
     def _add_run(self, run: Record) -> float:
         """Charge all but fetching, and return what that took."""
@@ -128,8 +137,8 @@ class _Ledger:
                 skewed = left * held[longest] / seconds
                 self._charge("skew", skewed, {"of": vertex["name"], "longest": own[longest], "usual": usual})
                 left -= skewed
-            if vertex["name"] == "parse":
-                self._charge("parsing", left, settings)
+            if kind := {"parse": "parsing", "index": "indexing"}.get(vertex["name"]):
+                self._charge(kind, left, settings)
         return fetching
 
     def _add_fetch(self, run: Record, queues: pl.DataFrame, seconds: float, weight: float) -> None:
@@ -146,7 +155,7 @@ class _Ledger:
         awaited = min(length - delayed, 2 * slowest["elapsed"])
         rate = queues["requests"].sum() / fetch["seconds"]
         is_full = queues["elapsed"].sum() > 0.8 * settings["in_flight"] * fetch["seconds"]
-        facts = settings | slowest | {"base": settings["delay"], "hosts": queues.height}
+        facts = settings | slowest | {"base": settings["delay"]}
         facts |= {"rate": rate, "is_full": is_full}
         scale = weight * seconds / max(length, seconds)
         self._charge("delay", delayed * scale, facts)
@@ -173,13 +182,15 @@ class _Ledger:
         def total(group: str, name: str) -> int:
             return sum(run["counters"].value(group, name) for run in self._runs)
 
-        facts = self._worst.get(kind, (0, {}))[1]
-        if plugin:
-            spent = f"it took {span(total('plugin_us', plugin) / 1e6)}"
-            if kind == "index":
-                evidence = f"{spent} for {total('indexer', 'indexed'):,} documents"
-                remedy = "speed up its index, or set {} to false (--no-index) and run `cobnut index` later"
-                return plugin, f"the index writer {plugin}", evidence, remedy, "crawl.index"
+        facts = self._worst(kind)
+        spent, documents = f"it took {span(total('plugin_us', plugin) / 1e6)}", total("indexer", "indexed")
+        later = "set {} to false (--no-index) and run `cobnut index` once at the end"
+        if kind == "indexing":
+            return None, _LABELS[kind], f"{documents:,} documents were made", later, "crawl.index"
+        if kind == "index":
+            evidence, remedy = f"{spent} for {documents:,} documents", f"speed up its server, or {later}"
+            return plugin, f"the index writer {plugin}", evidence, remedy, "crawl.index"
+        if kind == "plugin":
             evidence = f"{spent} for {total('plugin_items', plugin):,} items"
             remedy = "make it faster, add cores (dag.workers) or take it out of {}"
             return plugin, f"the plugin {plugin}", evidence, remedy, "plugin.includes"
@@ -195,31 +206,44 @@ class _Ledger:
             return facts["of"], f"skew in {facts['of']}", evidence, remedy, setting
         if kind == "parsing":
             parser = max(facts["own_parsers"], key=lambda id: total("plugin_us", id), default=None)
-            evidence = f"{total('parser', 'success'):,} pages shared {facts['workers']} worker(s)"
+            evidence = f"{total('parser', 'success'):,} pages shared {_many(facts['workers'], 'worker')}"
             evidence += f", and {parser} took {span(total('plugin_us', parser) / 1e6)}" if parser else ""
             return parser, "parsing", evidence, "with more cores, raise {}", "dag.workers"
         rounds = sum(bool(run["selected"]) for run in self._runs)
-        evidence = f"{rounds:,} round(s) fetched {total('fetcher', 'pages') / max(rounds, 1):,.0f} pages each"
-        remedy = "more seeds or a higher {} make for fewer, larger rounds"
+        pages = round(total("fetcher", "pages") / max(rounds, 1))
+        evidence = f"it made {_many(rounds, 'round')} of about {_many(pages, 'page')}"
+        if pages > _LARGE_ROUND:
+            return None, "updating its databases", evidence, "with more cores, raise {}", "dag.workers"
+        remedy = "more seeds, a sitemap or a higher {} make for fewer, larger rounds"
         return None, "the work between fetches", evidence, remedy, "crawl.top.n"
+
+
+def _many(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _of_delay(facts: dict[str, Any]) -> tuple[str, str, str, str]:
     host = facts["queue"]
-    evidence = f"{facts['requests']:,} requests of one round went to it, {span(facts['delay'])} apart"
+    whom, which = (host, "it") if facts["is_alone"] else ("each host", host)
+    evidence = f"one round sent {which} {_many(facts['requests'], 'request')}, {span(facts['delay'])} apart"
     if facts["rested"] or facts["delay"] > facts["base"] + 0.001:
         is_robots = facts["crawl_delay"] >= facts["delay"] and not facts["rested"]
         how = "in its robots.txt" if is_robots else "by answering that it is overloaded"
         remedy = "that is obeyed, but a lower {} keeps other hosts from waiting for it"
         return f"the delay that {host} asks for {how}", evidence, remedy, "generate.max.count"
     setting = "fetcher.server.delay" if facts["per_queue"] == 1 else "fetcher.server.min.delay"
-    return f"the delay between requests to {host}", evidence, "if it can bear more, lower {} (--delay)", setting
+    return (
+        f"the delay between requests to {whom}",
+        evidence,
+        "if it can bear more, lower {} (--delay)",
+        setting,
+    )
 
 
 def _of_servers(facts: dict[str, Any]) -> tuple[str, str, str, str]:
     host, mean = facts["queue"], facts["elapsed"] / facts["requests"]
-    limit = "waiting for answers" if mean < 0.1 else "slow servers" if facts["hosts"] > 1 else "a slow server"
-    evidence = f"{host} took {span(mean)} to answer, with up to {facts['per_queue']} request(s) in flight"
+    limit = "waiting for answers" if mean < 0.1 else "a slow server" if facts["is_alone"] else "slow servers"
+    evidence = f"{host} took {span(mean)} to answer, asked {facts['per_queue']} at a time"
     if facts["is_full"]:
         return limit, evidence, "every connection was in use, so raise {}", "fetcher.threads.fetch"
     return limit, evidence, "if it can bear more, raise {} (--per-host)", "fetcher.threads.per.queue"

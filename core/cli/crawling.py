@@ -3,10 +3,12 @@
 import sys
 import time
 from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
 
 from cobnut.extension_points import CobnutError, Command
 
 from .common import count, duration, open_crawler, print_counters
+from .watching import add_ui_arguments, open_ui, serve_until_interrupted
 
 
 def _crawl_arguments(parser: ArgumentParser) -> None:
@@ -32,6 +34,8 @@ def _crawl_arguments(parser: ArgumentParser) -> None:
     add("--no-index", dest="index", action="store_const", const=False, help="do not index")
     add("--no-parse", dest="parse", action="store_const", const=False, help="only fetch; a later run parses")
     add("--engine", help="local, or inline to debug a plugin in this process")
+    add("--ui", action="store_true", help="serve the web UI meanwhile, and on a terminal afterwards too")
+    add_ui_arguments(parser)
 
 
 def _crawl(options: Namespace) -> None:
@@ -49,11 +53,13 @@ def _crawl(options: Namespace) -> None:
         "dag.engine": options.engine,
     }
     started = time.time()
-    with open_crawler(options, options.folder, settings) as crawler:
+    with open_crawler(options, options.folder, settings) as crawler, ExitStack() as ui:
         crawler.context.warm()
         from .progress import progress
         from .summary import Summary
 
+        if options.ui:
+            print(f"Watch it at {ui.enter_context(open_ui(crawler, options)).url}", file=sys.stderr)
         if options.seeds:
             crawler.inject(options.seeds)
         summary = Summary(crawler, started, verbose=options.verbose)
@@ -63,6 +69,9 @@ def _crawl(options: Namespace) -> None:
         print(summary.of_run(), file=sys.stderr)
         if problem := summary.why_nothing():
             raise CobnutError(problem)
+        if options.ui and sys.stdin.isatty() and sys.stderr.isatty():
+            crawler.context.close()  # the workers have nothing more to do
+            serve_until_interrupted()
 
 
 def _prune_arguments(parser: ArgumentParser) -> None:

@@ -1,17 +1,21 @@
-"""What `cobnut crawl` says after each round and at the end."""
+"""What `cobnut crawl` says after each round and at the end, and `cobnut history` later."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
 
 import polars as pl
 
 from cobnut.core.crawler import Crawler
+from cobnut.core.history import Record, plugin_costs, span
 from cobnut.core.store.crawldb import CrawlDb
 from cobnut.extension_points import Counters, RoundReport, Status
 
 from .common import printable
 
 _GROUPS = {"errors": "failed", "truncated": "cut short", "skipped": "skipped", "refused": "not followed"}
+_FIGURES = ("items", "drops", "failures")
+_MISHAPS = {"drops": "dropped", "failures": "failed"}
 
 
 def _listed(counts: Mapping[str, int], most: int) -> str:
@@ -37,7 +41,7 @@ class Summary:
         line += f", {counters.value('crawldb', 'urls_added'):,} URLs found"
         if report.failed:
             line += f", {report.failed:,} failed: {_listed(counters['errors'], 3)}"
-        return "\n".join([line, *self._plugins(counters)]) if self._verbose else line
+        return "\n  ".join([line, *_plugin_table(counters)]) if self._verbose else line
 
     def of_run(self) -> str:
         total, seconds = self._total, time.time() - self._started
@@ -53,6 +57,10 @@ class Summary:
             lines.append(f"  duplicates: {duplicates:,}")
         if self._crawler.owed:
             lines.append(f"  still owed: {_listed(self._crawler.owed, 8)}")
+        if plugins := _plugins_in_brief(total):
+            lines.append(f"  plugins: {plugins}")
+        if pages and (found := self._crawler.diagnosis()) and found.cause != "none":
+            lines.append(printable(found))
         return "\n".join(lines)
 
     def why_nothing(self) -> str | None:
@@ -67,14 +75,71 @@ class Summary:
                 return f"nothing was fetched. {url}: {crawler.why(url).summary}"
         return None
 
-    def _plugins(self, counters: Counters) -> list[str]:
-        lines = []
-        for plugin, items in sorted(counters.get("plugin_items", {}).items()):
-            spent, drops, failures = (
-                counters.value(f"plugin_{kind}", plugin) for kind in ("us", "drops", "failures")
-            )
-            lines.append(
-                f"  {plugin:<26}{items:>9,} items{spent / 1000:>9,.0f} ms"
-                f"{drops:>8,} dropped{failures:>6,} failed"
-            )
-        return lines
+
+def _table(rows: Sequence[Sequence[object]], words: int = 1) -> list[str]:
+    """The first `words` columns are set to the left, and the others, which hold figures, to the right."""
+    cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    layout = "  ".join(f"{{:{'<' if number < words else '>'}{width}}}" for number, width in enumerate(widths))
+    return [layout.format(*row).rstrip() for row in cells]
+
+
+def _plugin_table(counters: Counters) -> list[str]:
+    rows = [
+        (cost["plugin"], span(cost["seconds"]) if cost["seconds"] else "-", *itemgetter(*_FIGURES)(cost))
+        for cost in plugin_costs(counters)
+    ]
+    return _table([("plugin", "time", *_FIGURES), *rows]) if rows else []
+
+
+def _plugins_in_brief(counters: Counters) -> str:
+    """Those that took a hundredth of all plugins' time, or dropped or failed on anything."""
+    costs = plugin_costs(counters)
+    least = sum(cost["seconds"] for cost in costs) / 100
+    return "; ".join(
+        f"{cost['plugin']} {span(cost['seconds'])}"
+        + "".join(f", {cost[key]:,} {word}" for key, word in _MISHAPS.items() if cost[key])
+        for cost in costs
+        if cost["seconds"] > least or cost["drops"] or cost["failures"]
+    )
+
+
+def _clock(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+
+
+def list_runs(runs: Sequence[Record]) -> str:
+    rows = [
+        (
+            *(str(run["number"]), _clock(run["started"]), run["title"], run["state"], span(run["seconds"])),
+            *(len(run["attempts"]), run["pages"], run["errors"]),
+        )
+        for run in runs
+    ]
+    return "\n".join(
+        _table([("run", "started", "DAG", "state", "took", "tasks", "pages", "errors"), *rows], 4)
+    )
+
+
+def describe_run(run: Record) -> str:
+    vertices = [(v["name"], v["tasks"], v["attempts"], span(v["seconds"])) for v in run["vertices"]]
+    edges = [
+        (f"{e['source']} -> {e['target']}", e["channel"], e["records"], e["bytes"]) for e in run["edges"]
+    ]
+    counted = [
+        (group, counts) for group, counts in run["counters"].items() if not group.startswith("plugin_")
+    ]
+    paragraphs = [
+        [f"{run['title']}, started {_clock(run['started'])}: {run['state']} after {span(run['seconds'])}"],
+        [run["error"]] if run["error"] else [],
+        _table([("vertex", "tasks", "attempts", "busy"), *vertices]),
+        _table([("edge", "channel", "records", "bytes"), *edges], 2) if edges else [],
+        _plugin_table(run["counters"]),
+        [f"{group}: {_listed(counts, len(counts))}" for group, counts in sorted(counted)],
+        *(
+            [f"{a['vertex']}.{a['task']}, attempt {a['number']} on {a['worker']}:", a["error"].rstrip()]
+            for a in run["attempts"]
+            if a["error"]
+        ),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)

@@ -68,12 +68,13 @@ class Recorder:
         try:
             # Without a crawl database, a step command's root is just some folder beside its arguments.
             self._has_crawl = self._has_crawl or bool((folders.crawldb / "manifest").files())
-            if self._has_crawl:
+            # The first inject makes the database only after its DAG has ended.
+            if self._has_crawl or (run.ended and run.counters.value("injector", "urls_injected")):
                 record = self._record(run)
                 folders.history.put(f"{record['id']}.json", orjson.dumps(record), durable=False)
         except Exception as error:
             if not self._has_warned:
-                log.warning("The crawl goes on, but its history is not being kept: %s", error)
+                log.warning("This run goes on, but is missing from the history: %s", error)
             self._has_warned = True
 
     def _record(self, run: Run) -> Record:
