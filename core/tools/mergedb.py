@@ -15,7 +15,7 @@ from cobnut.core.store.segment import now_ms
 from cobnut.core.store.table import Layout, Table
 from cobnut.extension_points import DAG, Counters, Edge, Movement, Task, Vertex, dump_json, load_json
 
-from .passes import Location, Vetting, new_output, partitions_of, reading, scan
+from .passes import Vetting, new_output, partitions_of, reading, scan
 
 Keep = Callable[[pl.LazyFrame], pl.DataFrame]
 
@@ -78,9 +78,9 @@ def refilter(context: Context, *, normalize: bool, filter: bool) -> Counters:
 
 
 def mergedb(
-    context: Context, output: Location, inputs: Sequence[Folder], vetting: Vetting, keep: Keep | None = None
+    context: Context, folder: Folder, inputs: Sequence[Folder], vetting: Vetting, keep: Keep | None = None
 ) -> Counters:
-    with reading(CrawlDb, *inputs) as sources, new_output(output) as folder, context.writing(folder):
+    with reading(CrawlDb, *inputs) as sources, new_output(folder), context.writing(folder):
         db, first = CrawlDb(folder), sources[0]
         send = partial(_send_rows, vetting, keep or pl.LazyFrame.collect)
         results, counters, state = _merge(context, db, sources, send, _write_rows)
@@ -99,8 +99,8 @@ def mergedb(
     return counters
 
 
-def mergelinkdb(context: Context, output: Location, inputs: Sequence[Folder], vetting: Vetting) -> Counters:
-    with reading(LinkDb, *inputs) as sources, new_output(output) as folder, context.writing(folder):
+def mergelinkdb(context: Context, folder: Folder, inputs: Sequence[Folder], vetting: Vetting) -> Counters:
+    with reading(LinkDb, *inputs) as sources, new_output(folder), context.writing(folder):
         links = LinkDb(folder)
         layouts, counters, state = _merge(
             context, links, sources, partial(_send_links, vetting), _write_links

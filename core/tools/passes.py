@@ -1,5 +1,6 @@
 """What the tools that pass over a whole database share: opening, running, and writing what comes of it."""
 
+import logging
 import os
 import pickle
 import tempfile
@@ -20,8 +21,11 @@ from cobnut.core.runtime import Runtime
 from cobnut.core.steps.context import Context
 from cobnut.core.storage import Folder
 from cobnut.core.store.manifest import Store
+from cobnut.core.store.segment import Segment
 from cobnut.core.store.table import Table
-from cobnut.extension_points import DAG, Part, StoreError, Task, Vertex, current_counters
+from cobnut.extension_points import DAG, LockedError, Part, StoreError, Task, Vertex, current_counters
+
+log = logging.getLogger("cobnut")
 
 S = TypeVar("S", bound=Store)
 Location = str | os.PathLike[str]
@@ -66,28 +70,41 @@ def reading(kind: type[S], *folders: Folder) -> Iterator[list[S]]:
 
 
 @contextmanager
+def fetched_segments(folders: Sequence[Folder]) -> Iterator[list[Segment]]:
+    """Oldest first, and without those that are still to be fetched."""
+    with reading(Segment, *{str(folder): folder for folder in folders}.values()) as segments:
+        for segment in segments:
+            if not segment.state["fetched"]:
+                log.warning("%s is left out, because it has not been fetched to its end", segment.folder)
+        if not (fetched := [segment for segment in segments if segment.state["fetched"]]):
+            raise StoreError("there are no fetched segments to read")
+        yield sorted(fetched, key=lambda segment: segment.name)
+
+
+@contextmanager
 def undone_on_failure(folder: Folder) -> Iterator[None]:
-    """Removes what was made in the folder, and the folder and its parents if they are new."""
-    new, above = None, folder
-    while above.name and above.name not in above.parent.folders():
-        new, above = above, above.parent
-    before = {*folder.files(), *folder.folders()}
+    """Removes the folder if it is new, and those above it that are new and hold nothing else."""
+    new = []
+    while folder.name and folder.name not in folder.parent.folders():
+        new.append(folder)
+        folder = folder.parent
     try:
         yield
+    except LockedError:
+        raise  # another process has made it
     except BaseException:
-        folder.delete(set(folder.files()) - before)
-        for made in [new] if new else [folder / name for name in set(folder.folders()) - before]:
-            made.delete_all()
+        for made in new:
+            if made is new[0] or not (made.files() or made.folders()):
+                made.delete_all()
         raise
 
 
 @contextmanager
-def new_output(output: Location) -> Iterator[Folder]:
-    folder = Folder(output)
+def new_output(folder: Folder) -> Iterator[None]:
     if folder.name in folder.parent.files() or folder.files() or folder.folders():
         raise StoreError(f"{folder} exists already; remove it, or name another output")
     with undone_on_failure(folder):
-        yield folder
+        yield
 
 
 def partitions_of(tables: Iterable[Table]) -> list[tuple[Table, int]]:
@@ -147,7 +164,7 @@ def write_text(output: Location, name: str, pieces: Iterable[bytes]) -> None:
     """Scripts read the one file that Nutch writes, so the driver writes one however many tasks there are."""
     from cobnut.core.export import opened
 
-    with new_output(output), opened(Path(output, name)) as file:
+    with new_output(Folder(output)), opened(Path(output, name)) as file:
         file.writelines(pieces)
 
 
