@@ -1,9 +1,8 @@
 """What `cobnut plugins` lists. It is the one place that imports plugins which are not enabled."""
 
 import logging
-import sys
 from collections.abc import Iterator, Mapping
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 
 import attrs
 
@@ -35,8 +34,7 @@ def catalogue(conf: ConfFolders, settings: Mapping[str, object]) -> list[Listing
     enabled = enabled_plugins(layers.build(), installed, ())
     logging.disable()  # what a plugin says as it starts is for a crawl that uses it
     try:
-        with redirect_stdout(sys.stderr):
-            rows = [row for source in installed for row in _listings(source, source in enabled, layers)]
+        rows = [row for source in installed for row in _listings(source, source in enabled, layers)]
     finally:
         logging.disable(logging.NOTSET)
     running = {(row.id, row.extension_point): row for row in rows if row.enabled}

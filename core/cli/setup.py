@@ -1,8 +1,10 @@
 """The commands about plugins and settings."""
 
 import shlex
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -29,13 +31,15 @@ def _plugins(options: Namespace) -> None:
     from cobnut.core.catalogue import catalogue
     from cobnut.core.runtime import Runtime
 
-    rows = catalogue(options.conf, options.settings)
+    with redirect_stdout(sys.stderr):  # a plugin may print as it loads
+        rows = catalogue(options.conf, options.settings)
     if options.json:
         for row in rows:
             print_json(attrs.asdict(row))
     else:
         _print_listings(rows)
-    Runtime.load(options.conf, options.settings)  # to end with whatever would stop a crawl
+    with redirect_stdout(sys.stderr):
+        Runtime.load(options.conf, options.settings)  # to end with whatever would stop a crawl
     return None
 
 

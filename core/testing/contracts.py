@@ -189,8 +189,11 @@ def _signature(plugin: points.Signature, trial: _Trial) -> None:
 
 
 def _fetch_schedule(plugin: points.FetchSchedule, trial: _Trial) -> None:
-    for step in (*(partial(plugin.fetched, modified=m) for m in (None, True, False)), plugin.gone):
-        step(datum := _datum(_URL))
+    datums = [_datum(_URL) for _ in range(4)]
+    for datum, modified in zip(datums[1:], (None, True, False), strict=True):
+        plugin.fetched(datum, modified)
+    plugin.gone(datums[0])
+    for datum in datums:
         _expect(
             isinstance(datum.due, int) and isinstance(datum.interval, int), "due and interval must be int"
         )
