@@ -1,5 +1,6 @@
 """All that a plugin author imports."""
 
+from ._codings import BadCoding, Decoder, TooLong
 from ._columns import (
     datum_from,
     datum_schema,
@@ -63,6 +64,7 @@ __all__ = [
     "API_VERSION",
     "DAG",
     "REGEX_TIMEOUT",
+    "BadCoding",
     "CobnutError",
     "Command",
     "ConfigError",
@@ -71,6 +73,7 @@ __all__ = [
     "Counters",
     "CrawlDatum",
     "DagError",
+    "Decoder",
     "Document",
     "Edge",
     "Exchange",
@@ -110,6 +113,7 @@ __all__ = [
     "Status",
     "StoreError",
     "Task",
+    "TooLong",
     "URLFilter",
     "Value",
     "Vertex",

@@ -143,6 +143,10 @@ class Normalizer(Extension):
         """One answer for each URL, in order."""
         return [self.normalize(url, scope) for url in urls]
 
+    def explain(self, url: str, scope: str) -> str | None:
+        """For `cobnut preview`: the first rule that rewrites this URL, with its file."""
+        return None
+
 
 class Signature(Extension):
     """Fingerprints a page for change detection and dedup. `db.signature.class` chooses one."""

@@ -21,6 +21,7 @@ class Rewrites:
     """The rules of one file."""
 
     def __init__(self, file: RuleFile) -> None:
+        self._name = file.name
         patterns, self._replacements = [], []
         for number, element in enumerate(file.xml("regex-normalize"), 1):
             where = f"{file.name}: rule {number}"
@@ -39,6 +40,12 @@ class Rewrites:
         end = len(self._replacements)
         pairs = zip(urls, self._patterns.first_matches(urls), strict=True)
         return [url if position == end else self._rewrite(url, position) for url, position in pairs]
+
+    def explain(self, url: str) -> str | None:
+        for position, pattern in enumerate(self._patterns.patterns):
+            if pattern.replace(self._replacements[position], url) != url:
+                return f"{self._name}: rule {position + 1}"
+        return None
 
     def _rewrite(self, url: str, position: int) -> str:
         while position < len(self._replacements):
@@ -63,3 +70,6 @@ class RegexNormalizer(Normalizer):
 
     def normalize_many(self, urls: Sequence[str], scope: str) -> list[str]:
         return self._by_scope.get(scope, self._usual).apply(urls)
+
+    def explain(self, url: str, scope: str) -> str | None:
+        return self._by_scope.get(scope, self._usual).explain(url)

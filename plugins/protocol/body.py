@@ -3,13 +3,9 @@
 import tempfile
 from typing import IO
 
-from cobnut.extension_points import StoreError
+from cobnut.extension_points import StoreError, TooLong
 
 _IN_MEMORY = 1 << 20
-
-
-class TooLong(Exception):
-    """There is more of the body than the limit allows."""
 
 
 class Body:

@@ -6,9 +6,9 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
-from cobnut.extension_points import FetchError, Protocol, Request, Response, Setting, site_of
+from cobnut.extension_points import FetchError, Protocol, Request, Response, Setting, TooLong, site_of
 
-from .body import Body, TooLong
+from .body import Body
 from .folders import LISTING_TYPE, is_unchanged, listing, path_in, spelt, validators
 
 _STATUSES = {

@@ -13,9 +13,18 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 import attrs
 
-from cobnut.extension_points import Configuration, FetchError, Protocol, Request, Response, Setting, origin_of
+from cobnut.extension_points import (
+    Configuration,
+    FetchError,
+    Protocol,
+    Request,
+    Response,
+    Setting,
+    TooLong,
+    origin_of,
+)
 
-from .body import Body, TooLong
+from .body import Body
 from .credentials import logins
 from .folders import LISTING_TYPE, is_unchanged, listing, path_in, spelt, validators
 from .network import addresses_of, failure, permitted, timeout_of

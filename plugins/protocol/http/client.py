@@ -7,11 +7,20 @@ from urllib.parse import quote
 
 import httpx
 
-from cobnut.extension_points import Configuration, FetchError, Request, Response, origin_of, path_of
+from cobnut.extension_points import (
+    BadCoding,
+    Configuration,
+    Decoder,
+    FetchError,
+    Request,
+    Response,
+    TooLong,
+    origin_of,
+    path_of,
+)
 
-from ..body import Body, TooLong
+from ..body import Body
 from ..network import failure, timeout_of
-from .codings import ACCEPT_ENCODING, BadCoding, Decoder
 from .cookies import CookieJar
 from .headers import Headers
 from .http1 import Http1Transport
@@ -42,7 +51,7 @@ def _text(name: bytes, value: bytes) -> str:
 class Client:
     def __init__(self, conf: Configuration, headers: Headers, proxies: Proxies, trust: Trust) -> None:
         self._conf, self._headers, self._proxies, self._trust = conf, headers, proxies, trust
-        self._public_headers = headers.public | {"Accept-Encoding": ACCEPT_ENCODING}
+        self._public_headers = headers.public | {"Accept-Encoding": "gzip, deflate, br, zstd"}
         self._cookies = CookieJar()
         self._keeps_cookies = conf.get_bool("http.enable.cookie.header")
         self._offers_http2 = conf.get_bool("http.useHttp2")

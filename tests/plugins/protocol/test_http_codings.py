@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from cobnut.core.testing import Reply
 from cobnut.extension_points import FetchError
-from cobnut.plugins.protocol.http.codings import Decoder, zstd
+from cobnut.extension_points._codings import Decoder, zstd
 
 TEXT = " ".join(map(str, random.Random(1).choices(range(10_000), k=150_000))).encode()
 CODERS = {

@@ -7,14 +7,10 @@ from typing import Any
 import brotli
 from isal import igzip_lib
 
-from ..body import TooLong
-
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
-
-ACCEPT_ENCODING = "gzip, deflate, br, zstd"
 
 _PIECE = 256 * 1024
 _MAX_CODINGS = 5
@@ -22,6 +18,10 @@ _MAX_MEMBERS = 4096
 """Each costs a copy of the input behind it, and an empty one takes only twenty bytes."""
 _GZIP_MAGIC = b"\x1f\x8b"
 _CORRUPT: tuple[Any, ...] = (igzip_lib.IsalError, brotli.error, zstd.ZstdError)
+
+
+class TooLong(Exception):
+    """There is more of the body than the limit allows."""
 
 
 class BadCoding(Exception):
@@ -117,7 +117,10 @@ class _Stage:
 
 
 class Decoder:
-    """`write` takes coded bytes and `finish` checks that they were whole. Both raise `BadCoding`."""
+    """Removes HTTP content codings. `onward` gets the decoded bytes, and raises `TooLong` to stop.
+
+    `write` takes coded bytes and `finish` checks that they were whole. Both raise `BadCoding`.
+    """
 
     def __init__(self, codings: Sequence[str], onward: Callable[[bytes], None], limit: float) -> None:
         if len(codings) > _MAX_CODINGS:
