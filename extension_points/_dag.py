@@ -112,7 +112,8 @@ class Vertex:
     name: str
     processor: Callable[[Task], object]
     parallelism: int | None = None
-    """The number of tasks. By default that of the splits or of a one-to-one source, or else 1."""
+    """The number of tasks. By default that of the splits or of a one-to-one source; failing those, it is
+    chosen at run time if there is scatter-gather input, and is 1 if there is none."""
     splits: Sequence[Any] | None = None
     """One task runs for each split. The target of a pipelined edge runs these as well as its parts."""
     outputs: Mapping[str, str] = attrs.Factory(dict)
@@ -126,6 +127,14 @@ class Vertex:
     """Called in the driver with each part, before any consumer sees it."""
     on_finish: Callable[[Sequence[Part]], None] | None = None
     """Called in the driver with all parts in task order, before any sequential consumer starts."""
+    task_bytes: int | None = None
+    """Choose the number of tasks at run time, so that each reads about this much compressed input.
+
+    Scatter-gather input is cut into `parallelism` partitions (by default 64), and a task takes several
+    neighbours. Pipelined parts that are waiting for a worker share a task.
+    """
+    speculative: bool = True
+    """Whether two attempts at a slow task may run at once. Those of a dedicated task never do."""
 
 
 @attrs.frozen
@@ -136,11 +145,13 @@ class Edge:
     target: str
     movement: Movement = Movement.ONE_TO_ONE
     key: str | Callable[[pl.DataFrame, int], pl.Series] | None = None
-    """Scatter-gather: the column to hash, or a function of frame and task count giving each row's task."""
+    """Scatter-gather: the column to hash, or a function of frame and partition count giving each row's."""
     channel: str = attrs.field(default=attrs.Factory(lambda edge: edge.source, takes_self=True))
     """By default the source's name. Edges into one vertex that share a channel are read as one."""
     scheduling: Scheduling = Scheduling.SEQUENTIAL
     lifetime: Lifetime = Lifetime.EPHEMERAL
+    combiner: Callable[[pl.DataFrame], pl.DataFrame] | None = None
+    """Shrinks each part's records before they move. The target must give the same result without it."""
 
     @property
     def pipelined(self) -> bool:
@@ -169,7 +180,7 @@ class DAG:
     def verify(self) -> dict[str, int | None]:
         """Raise `DagError` unless the DAG can run.
 
-        Returns each vertex's number of tasks (None where its parts decide), sources before targets.
+        Returns each vertex's number of tasks (None where its input decides), sources before targets.
         """
         if not self.vertices:
             raise DagError(f"DAG {self.name} has no vertices")
@@ -220,6 +231,16 @@ class DAG:
             counts.add(vertex.parallelism)
         if vertex.splits is not None:
             counts.add(len(vertex.splits))
-        if len(counts) > 1 or None in counts:
+        if any(edge.movement is Movement.SCATTER_GATHER for edge in inputs) and (
+            vertex.task_bytes or not counts
+        ):
+            if vertex.splits is not None or any(edge.movement is Movement.ONE_TO_ONE for edge in inputs):
+                raise DagError(f"{where} has task_bytes, so it can have no splits or one-to-one input")
+            return None
+        if vertex.task_bytes:
+            raise DagError(f"{where} has task_bytes, but no scatter-gather or pipelined input")
+        if None in counts:
+            raise DagError(f"{where} has a one-to-one source whose tasks are not known beforehand")
+        if len(counts) > 1:
             raise DagError(f"{where}: its parallelism, splits and one-to-one sources disagree on its tasks")
         return counts.pop() if counts else 1

@@ -8,6 +8,8 @@ from cobnut.extension_points import ConfigError
 
 from .messages import Assignment, Event
 
+CPU = "cpu"
+
 
 class WorkerId(NamedTuple):
     """A worker's address. The pool is `cpu`, or the name of a dedicated vertex."""
@@ -28,6 +30,9 @@ class Engine(ABC):
 
     slots: int
     """How many workers the `cpu` pool has."""
+    machines = 1
+    is_remote = False
+    """Whether workers may lack this machine's files and environment."""
 
     @abstractmethod
     def __init__(self, shared: object = None, slots: int | None = None) -> None: ...
@@ -35,9 +40,19 @@ class Engine(ABC):
     def warm(self, workers: Iterable[WorkerId]) -> None:  # noqa: B027 - optional
         """Start workers ahead of need."""
 
+    def export(self, variables: Iterable[str]) -> None:  # noqa: B027 - optional
+        """Give the workers yet to start this process's values of these environment variables."""
+
+    def is_ready(self, worker: WorkerId) -> bool:
+        """Whether a task could start on the worker now. If not, the engine sets about making it so."""
+        return True
+
+    def machine_of(self, worker: WorkerId) -> str:
+        return ""
+
     @abstractmethod
     def submit(self, worker: WorkerId, assignment: Assignment) -> None:
-        """Run a task on an idle worker, which is started if it is not running."""
+        """Run a task on a worker that is idle and ready."""
 
     @abstractmethod
     def events(self, timeout: float) -> list[tuple[WorkerId, Event]]:

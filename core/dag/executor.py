@@ -9,9 +9,10 @@ from typing import Self
 from cobnut.core.storage import Folder, unique_name
 from cobnut.extension_points import DAG
 
-from .engine import Engine, WorkerId, load_engine
+from .engine import CPU, Engine, WorkerId, load_engine
+from .messages import Assignment
 from .run import Run
-from .scheduler import CPU, Scheduler
+from .scheduler import Patience, Scheduler
 
 
 class Executor:
@@ -19,7 +20,8 @@ class Executor:
 
     `shared` is copied to each worker once, where tasks find it as `task.shared`. If it has them, its
     `warm_up(pool)` is called when a worker starts and its `close()` when the worker ends. A task is tried
-    `attempts` times, and an attempt fails when it makes no progress for `timeout` seconds.
+    `attempts` times, and an attempt fails when it makes no progress for `timeout` seconds. One
+    that lags behind its peers gets a second attempt beside it, though not in its first `speculate_after`.
     """
 
     def __init__(
@@ -30,10 +32,12 @@ class Executor:
         workers: int | None = None,
         attempts: int = 4,
         timeout: float = 600.0,
+        speculate_after: float = 10.0,
     ) -> None:
         self.engine: Engine = load_engine(engine)(shared, workers)
-        self.attempts = attempts
-        self.timeout = timeout
+        self.patience = Patience(attempts, timeout, speculate_after)
+        self.on_failure: Callable[[Assignment, BaseException], None] | None = None
+        """Called with a task that has used up its attempts, while its input is still there."""
         self.stopping = threading.Event()
         """Set it, from any thread, to ask the tasks of dedicated vertices to wind down."""
         self.listeners: list[Callable[[Run], None]] = []
@@ -47,14 +51,19 @@ class Executor:
     def run(self, dag: DAG, scratch: str | None = None) -> Run:
         """Verify and run a DAG. Large shuffles go through a folder made under `scratch`."""
         folder = Folder(scratch or tempfile.gettempdir()) / unique_name("cobnut-shuffle", "")
-        scheduler = Scheduler(dag, self.engine, str(folder), self.attempts, self.timeout)
+        scheduler = Scheduler(dag, self.engine, str(folder), self.patience)
         run = scheduler.run
         try:
+            if self.engine.is_remote and not folder.is_remote:
+                scheduler.marker = "shared"
+                folder.put(scheduler.marker, b"", durable=False)
             while scheduler.advance(self.stopping.is_set()):
                 self._tell(run)
         except BaseException as error:
             scheduler.abort()
             run.error = str(error) or type(error).__name__
+            if scheduler.failed and self.on_failure:
+                self.on_failure(scheduler.failed, error)
             raise
         finally:
             folder.delete_all()

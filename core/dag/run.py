@@ -21,6 +21,12 @@ class Attempt:
     error: str | None = None
     pending: Counters = attrs.Factory(Counters)
     """Counted but not yet committed."""
+    machine: str = ""
+    """Empty for the driver's own."""
+    speculative: bool = False
+    """Started beside an attempt that was slow."""
+    superseded: bool = False
+    """Ended because the task's other attempt committed first."""
 
 
 @attrs.define

@@ -2,42 +2,35 @@
 
 import logging
 import time
-from collections import deque
-from typing import Any
 
 import attrs
 
-from cobnut.extension_points import DAG, Counters, DagError, Movement, Part, Vertex
+from cobnut.extension_points import DAG, Counters, DagError
 
-from .engine import Engine, WorkerId
+from .engine import CPU, Engine, WorkerId
 from .messages import Assignment, Block, Committed, Died, Event, Failed, Logged, Pulse, Route
 from .run import Attempt, Run
+from .stage import Stage, TaskState
 
 log = logging.getLogger("cobnut.dag")
 
-CPU = "cpu"
 _POLL_SECONDS = 0.1
 _FRESH_PULSE_SECONDS = 0.75
+_SLOW_FACTOR = 3
+_SMALL_BLOCK_BYTES = 64 * 1024
+_SMALL_BLOCKS_IN_ALL = 16 * 1024 * 1024
 
-Position = tuple[int, int, int]
-"""Where a block sorts among a task's input: by edge, source task and commit."""
 
-
-@attrs.define
-class _Task:
-    vertex: Vertex
-    index: int
-    split: Any = None
-    inputs: list[tuple[Position, Block]] = attrs.Factory(list)
-    committed: list[Part] = attrs.Factory(list)
-    blamed: dict[str, str] = attrs.Factory(dict)
-    attempts: int = 0
-    careful: bool = False
+@attrs.frozen
+class Patience:
+    attempts: int
+    timeout: float
+    speculate_after: float
 
 
 @attrs.define
 class _Running:
-    task: _Task
+    task: TaskState
     attempt: Attempt
     item: str | None = None
     heard: float = attrs.Factory(time.monotonic)
@@ -45,41 +38,28 @@ class _Running:
     winding_down: bool = False
 
 
-@attrs.define
-class _Stage:
-    """The state of one vertex."""
-
-    vertex: Vertex
-    tasks: list[_Task]
-    waiting: deque[_Task]
-    routes: list[Route]
-    broadcast: list[tuple[Position, Block]] = attrs.Factory(list)
-    done: int = 0
-
-    def add_task(self) -> _Task:
-        self.tasks.append(task := _Task(self.vertex, len(self.tasks)))
-        self.waiting.append(task)
-        return task
-
-
 class Scheduler:
     """One run of one DAG."""
 
-    def __init__(self, dag: DAG, engine: Engine, scratch: str, attempts: int, timeout: float) -> None:
+    def __init__(self, dag: DAG, engine: Engine, scratch: str, patience: Patience) -> None:
+        self.marker = ""
+        """A file in the scratch folder that every task must be able to see."""
+        self.failed: Assignment | None = None
+        """The task that used up its attempts."""
         self._dag = dag
         self._engine = engine
         self._scratch = scratch
-        self._attempts = attempts
-        self._timeout = timeout
+        self._patience = patience
+        self._pool = [WorkerId(CPU, number) for number in range(engine.slots)]
         self._running: dict[WorkerId, _Running] = {}
-        self._stages: dict[str, _Stage] = {}
+        self._last_busy = time.monotonic()
+        self._next_review = 0.0
+        self._carried_bytes = 0
         counts = dag.verify()
-        for name, count in counts.items():
-            vertex = dag.vertices[name]
-            splits = vertex.splits if vertex.splits is not None else [None] * (count or 0)
-            tasks = [_Task(vertex, index, split) for index, split in enumerate(splits)]
-            routes = [Route(n, e, counts[e.target]) for n, e in enumerate(dag.edges) if e.source == name]
-            self._stages[name] = _Stage(vertex, tasks, deque(tasks), routes)
+        fed = {edge.target for edge in dag.edges if edge.pipelined}
+        self._stages = {n: Stage(dag.vertices[n], count, pipelined=n in fed) for n, count in counts.items()}
+        for number, edge in enumerate(dag.edges):
+            self._stages[edge.source].routes.append(Route(number, edge, self._stages[edge.target].partitions))
         self.run = Run(dag, {name: count or 0 for name, count in counts.items()})
 
     def advance(self, stopping: bool) -> bool:
@@ -87,16 +67,26 @@ class Scheduler:
         for stage in self._stages.values():
             if stage.vertex.name not in self.run.finished:
                 self._advance_stage(stage)
-        if not self._running:
+        if len(self.run.finished) == len(self._stages):
             return False
+        if self._running:
+            self._last_busy = time.monotonic()
+        elif time.monotonic() - self._last_busy > self._patience.timeout:
+            raise DagError(f"no worker has been free for {self._patience.timeout:g} s")
+        if time.monotonic() > self._next_review:
+            self._next_review = time.monotonic() + _POLL_SECONDS
+            self._speculate()
         for worker, running in self._running.items():
             if stopping and running.task.vertex.dedicated and not running.winding_down:
                 running.winding_down = True
                 self._engine.wind_down(worker)
         events = self._engine.events(_POLL_SECONDS)
+        # Not the time after handling them: callbacks may wait for storage, and no task is heard meanwhile.
+        listened, heard = time.monotonic(), dict(self._running)
         for worker, event in events:
             self._handle(worker, event)
-        self._time_out({worker for worker, event in events if not isinstance(event, Pulse)})
+        spared = {worker for worker, event in events if not isinstance(event, Pulse)}
+        self._time_out(listened, heard.keys() - spared)
         return True
 
     def abort(self) -> None:
@@ -104,45 +94,61 @@ class Scheduler:
             self._engine.kill(worker)
             self._end_attempt(worker, "aborted")
 
-    def _advance_stage(self, stage: _Stage) -> None:
+    def _advance_stage(self, stage: Stage) -> None:
         vertex = stage.vertex
         unfinished = [
             e for e in self._dag.edges if e.target == vertex.name and e.source not in self.run.finished
         ]
         if not all(edge.pipelined for edge in unfinished):
             return
+        stage.plan()
         while stage.waiting:
             task = stage.waiting[0]
-            if vertex.skip_idle and not task.inputs and not stage.broadcast:
+            if vertex.skip_idle and stage.is_idle(task):
                 stage.done += 1
             elif worker := self._free_worker(task):
-                self._launch(stage, task, worker)
+                self._launch(task, worker)
             else:
                 return
             stage.waiting.popleft()
         if not unfinished and stage.done == len(stage.tasks):
-            parts = self.run.parts[vertex.name] = [part for task in stage.tasks for part in task.committed]
+            parts = self.run.parts[vertex.name] = stage.finish()
             if vertex.on_finish:
                 vertex.on_finish(parts)
             self.run.finished.append(vertex.name)
 
-    def _free_worker(self, task: _Task) -> WorkerId | None:
-        if task.vertex.dedicated:
-            return WorkerId(task.vertex.name, task.index)
-        pool = (WorkerId(CPU, number) for number in range(self._engine.slots))
-        return next((worker for worker in pool if worker not in self._running), None)
+    def _free_worker(self, task: TaskState) -> WorkerId | None:
+        pool = [WorkerId(task.vertex.name, task.index)] if task.vertex.dedicated else self._pool
+        return next((w for w in pool if w not in self._running and self._engine.is_ready(w)), None)
 
-    def _launch(self, stage: _Stage, task: _Task, worker: WorkerId) -> None:
-        vertex = stage.vertex
-        inputs: dict[str, list[Block]] = {}
-        for position, block in sorted([*task.inputs, *stage.broadcast], key=lambda entry: entry[0]):
-            inputs.setdefault(self._dag.edges[position[0]].channel, []).append(block)
+    def _speculate(self) -> None:
+        """Give a worker that nothing else wants a second attempt at a task that lags behind its peers."""
+        for running in list(self._running.values()):
+            task, seconds = running.task, time.time() - running.attempt.started
+            vertex, peers = task.vertex, self._stages[task.vertex.name].seconds
+            if task.speculated or vertex.dedicated or not vertex.speculative or not peers:
+                continue
+            if seconds > self._patience.speculate_after and (worker := self._free_worker(task)):  # noqa: SIM102
+                if seconds > _SLOW_FACTOR * sorted(peers)[len(peers) // 2]:
+                    task.speculated = True
+                    self._launch(task, worker, speculative=True)
+
+    def _launch(self, task: TaskState, worker: WorkerId, *, speculative: bool = False) -> None:
+        name = task.vertex.name
         task.attempts += 1
-        attempt = Attempt(vertex.name, task.index, task.attempts, str(worker))
+        attempt = Attempt(name, task.index, task.attempts, str(worker), speculative=speculative)
+        attempt.machine = self._engine.machine_of(worker)
         self.run.attempts.append(attempt)
-        self.run.tasks[vertex.name] = len(stage.tasks)
+        self.run.tasks[name] = len(self._stages[name].tasks)
         self._running[worker] = _Running(task, attempt)
-        assignment = Assignment(
+        self._engine.submit(worker, self._assignment(task))
+
+    def _assignment(self, task: TaskState) -> Assignment:
+        vertex, stage = task.vertex, self._stages[task.vertex.name]
+        inputs: dict[str, list[Block]] = {}
+        for number, block in stage.input_of(task):
+            inputs.setdefault(self._dag.edges[number].channel, []).append(block)
+        return Assignment(
             vertex=vertex.name,
             index=task.index,
             parallelism=len(stage.tasks),
@@ -156,58 +162,61 @@ class Scheduler:
             committed=tuple(task.committed),
             blamed=task.blamed,
             careful=task.careful,
+            small_bytes=_SMALL_BLOCK_BYTES if self._carried_bytes < _SMALL_BLOCKS_IN_ALL else 0,
+            marker=self.marker,
         )
-        self._engine.submit(worker, assignment)
 
     def _handle(self, worker: WorkerId, event: Event) -> None:
         if isinstance(event, Logged):
             logging.getLogger(event.logger).log(event.level, "%s", event.message)
         if (running := self._running.get(worker)) is None:
             return  # from an attempt that has been superseded
-        running.heard = time.monotonic()
+        task, running.heard = running.task, time.monotonic()
         match event:
             case Pulse(counters, item, quiet_for):
-                running.attempt.pending, running.item = counters, item
-                running.progressed = running.heard - quiet_for
+                running.item, running.progressed = item, running.heard - quiet_for
+                if not running.attempt.speculative:
+                    running.attempt.pending = counters
             case Committed():
                 running.attempt.pending, running.progressed = Counters(), running.heard
-                self._accept(running.task, event)
+                for rival in set(self._workers_on(task)) - {worker}:  # the first to commit wins
+                    self._engine.kill(rival)
+                    self._end_attempt(rival, None).attempt.superseded = True
+                self._accept(task, event)
                 if event.last:
                     self._end_attempt(worker, None)
-                    self._stages[running.task.vertex.name].done += 1
-                    running.task.inputs.clear()
+                    stage = self._stages[task.vertex.name]
+                    stage.done += 1
+                    stage.seconds.append(time.time() - running.attempt.started)
+                    task.inputs.clear()
             case Failed(traceback, fatal):
                 self._end_attempt(worker, traceback)
                 if fatal:
                     raise fatal
-                self._retry(running.task, traceback)
+                self._retry(task, traceback)
+            case Died(cause, True):
+                log.warning("Task %s.%d will run again: %s", task.vertex.name, task.index, cause)
+                self._retry(self._end_attempt(worker, cause).task, cause)
             case Died(cause):
-                self._lose(worker, f"its process died with {cause}", certain=running.task.careful)
+                self._lose(worker, f"its process died with {cause}", certain=task.careful)
 
-    def _accept(self, task: _Task, commit: Committed) -> None:
+    def _accept(self, task: TaskState, commit: Committed) -> None:
         if task.vertex.on_commit:
             task.vertex.on_commit(commit.part)
         task.committed.append(commit.part)
         self.run.counters.merge(commit.part.counters)
-        for number, blocks in commit.blocks.items():
+        for number, block in commit.blocks.items():
             edge = self._dag.edges[number]
-            target = self._stages[edge.target]
-            for index, block in blocks.items():
-                if edge.pipelined:
-                    inputs = target.add_task().inputs
-                elif edge.movement is Movement.BROADCAST:
-                    inputs = target.broadcast
-                else:
-                    inputs = target.tasks[task.index if index is None else index].inputs
-                inputs.append(((number, task.index, len(task.committed)), block))
-                self.run.edge_rows[number] = self.run.edge_rows.get(number, 0) + block.rows
-                self.run.edge_bytes[number] = self.run.edge_bytes.get(number, 0) + block.size
+            self._stages[edge.target].receive(edge, (number, task.index, len(task.committed)), block)
+            self.run.edge_rows[number] = self.run.edge_rows.get(number, 0) + block.rows
+            self.run.edge_bytes[number] = self.run.edge_bytes.get(number, 0) + block.size
+            self._carried_bytes += len(block.data or b"")
 
-    def _time_out(self, spared: set[WorkerId]) -> None:
-        now = time.monotonic()
-        for worker, running in list(self._running.items()):
-            limit = (running.item is not None and running.task.vertex.item_timeout) or self._timeout
-            if worker not in spared and now - running.progressed > limit:
+    def _time_out(self, now: float, workers: set[WorkerId]) -> None:
+        for worker in sorted(workers & self._running.keys()):
+            running = self._running[worker]
+            limit = (running.item is not None and running.task.vertex.item_timeout) or self._patience.timeout
+            if now - running.progressed > limit:
                 self._engine.kill(worker)
                 # A task that hangs with the interpreter's lock held sends no pulse to say where.
                 certain = running.task.careful or now - running.heard < _FRESH_PULSE_SECONDS
@@ -219,20 +228,28 @@ class Scheduler:
         task = running.task
         if running.item is not None:
             task.careful = True
-            if certain:
+            if certain and running.item not in task.blamed:
                 task.blamed[running.item] = cause
+                task.failures -= 1
         self._retry(task, cause)
+
+    def _workers_on(self, task: TaskState) -> list[WorkerId]:
+        return [w for w, running in self._running.items() if running.task is task] if task.speculated else []
 
     def _end_attempt(self, worker: WorkerId, error: str | None) -> _Running:
         running = self._running.pop(worker)
         running.attempt.ended, running.attempt.error = time.time(), error
         return running
 
-    def _retry(self, task: _Task, cause: str) -> None:
-        name = f"task {task.vertex.name}.{task.index}"
+    def _retry(self, task: TaskState, cause: str) -> None:
+        name, most = f"task {task.vertex.name}.{task.index}", self._patience.attempts
         log.debug("%s failed: %s", name, cause)
-        if task.attempts - len(task.blamed) >= self._attempts:
-            error = DagError(f"{name} failed {self._attempts} times: {cause.strip().splitlines()[-1]}")
+        if self._workers_on(task):
+            return  # its other attempt carries on
+        task.failures += 1
+        if task.failures >= most:
+            self.failed = self._assignment(task)
+            error = DagError(f"{name} failed {most} times: {cause.strip().splitlines()[-1]}")
             error.add_note(cause)
             raise error
         self._stages[task.vertex.name].waiting.appendleft(task)

@@ -1,7 +1,8 @@
 """Moving records between tasks."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from zlib import crc32
 
 import polars as pl
@@ -11,7 +12,7 @@ from cobnut.extension_points import DagError, Movement
 
 from .messages import Block, Route
 
-_IN_MEMORY_BYTES = 64 * 1024
+_READS_AT_ONCE = 16
 _TASK = "__task"
 
 
@@ -29,45 +30,61 @@ def split_by(frame: pl.DataFrame, numbers: pl.Series) -> dict[int, pl.DataFrame]
     return {number: rows for (number,), rows in groups.items()}
 
 
-def pack(frame: pl.DataFrame, route: Route, scratch: str) -> dict[int | None, Block]:
-    """One part's records for an edge: in memory if they are few, else in one scratch file."""
-    pieces = _scatter(frame, route)
-    buffer, spans = io.BytesIO(), []
-    for piece in pieces.values():
-        start = buffer.tell()
-        piece.write_ipc_stream(buffer, compression="lz4")
-        spans.append((start, buffer.tell()))
-    data, file = buffer.getvalue(), ""
-    if len(data) > _IN_MEMORY_BYTES:
-        Folder(scratch).put(file := unique_name(route.edge.source, ".arrows"), data, durable=False)
-    return {
-        task: Block(piece.height, end - start, None if file else data[start:end], scratch, file, (start, end))
-        for (task, piece), (start, end) in zip(pieces.items(), spans, strict=True)
-    }
+def pack(frame: pl.DataFrame, route: Route, scratch: str, small_bytes: int) -> Block:
+    """One part's records for an edge, combined and compressed: in memory if few, else in one scratch file."""
+    if route.edge.combiner:
+        frame = route.edge.combiner(frame)
+    pieces, partitions = {0: frame}, 1
+    if route.edge.movement is Movement.SCATTER_GATHER:
+        pieces, partitions = _scatter(frame, route), route.partitions
+    buffer, cuts = io.BytesIO(), [0]
+    for partition in range(partitions):
+        if partition in pieces:
+            pieces[partition].write_ipc_stream(buffer, compression="lz4")
+        cuts.append(buffer.tell())
+    if cuts[-1] <= small_bytes:
+        return Block(frame.height, cuts[-1], buffer.getvalue(), cuts=cuts)
+    Folder(scratch).put(file := unique_name("part", ".arrows"), buffer.getbuffer(), durable=False)
+    return Block(frame.height, cuts[-1], None, scratch, file, cuts)
 
 
-def unpack(block: Block) -> pl.DataFrame:
-    if block.span is None:
-        return Folder(block.folder).scan(block.file).collect()
-    return pl.read_ipc_stream(block.data or Folder(block.folder).get(block.file, block.span))
+def unpack(blocks: Sequence[Block]) -> Iterator[pl.DataFrame]:
+    """A frame for each block."""
+    if len(blocks) < 2 or not any(
+        folder and Folder(folder).is_remote for folder in {b.folder for b in blocks}
+    ):
+        yield from map(_frame, blocks)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_READS_AT_ONCE) as threads:  # a request to S3 is mostly waiting
+        for start in range(0, len(blocks), _READS_AT_ONCE):
+            yield from threads.map(_frame, blocks[start : start + _READS_AT_ONCE])
 
 
 def concat(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return frames[0] if len(frames) == 1 else pl.concat(frames, how="vertical_relaxed", rechunk=True)
 
 
-def _scatter(frame: pl.DataFrame, route: Route) -> dict[int | None, pl.DataFrame]:
-    edge, tasks = route.edge, route.tasks
-    if edge.movement is not Movement.SCATTER_GATHER:
-        return {None: frame}
-    if not tasks:
+def _frame(block: Block) -> pl.DataFrame:
+    if not block.cuts:
+        return Folder(block.folder).scan(block.file).collect()
+    first = block.cuts[0]
+    data = block.data or Folder(block.folder).get(block.file, (first, block.cuts[-1]))
+    spans = [(start - first, end - first) for start, end in pairwise(block.cuts) if start < end]
+    return concat([pl.read_ipc_stream(data[start:end]) for start, end in spans])
+
+
+def _scatter(frame: pl.DataFrame, route: Route) -> dict[int, pl.DataFrame]:
+    edge, count = route.edge, route.partitions
+    if not count:
         raise DagError(f"{edge}: there are records, but no task to take them")
     if isinstance(edge.key, str) and edge.key not in frame.columns:
         raise DagError(f"{edge}: no column {edge.key!r} among {', '.join(frame.columns)}")
-    if tasks == 1:
+    if count == 1:
         return {0: frame}
-    numbers = edge.key(frame, tasks) if callable(edge.key) else partition_of(frame[str(edge.key)], tasks)
-    pieces: dict[int | None, pl.DataFrame] = dict(split_by(frame, numbers).items())
-    if strays := pieces.keys() - set(range(tasks)):
-        raise DagError(f"{edge}: its key chose task {strays.pop()}, but the target has {tasks}")
+    numbers = edge.key(frame, count) if callable(edge.key) else partition_of(frame[str(edge.key)], count)
+    pieces = split_by(frame, numbers)
+    if strays := pieces.keys() - set(range(count)):
+        raise DagError(f"{edge}: its key chose partition {strays.pop()}, but the target has {count}")
     return pieces

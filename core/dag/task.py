@@ -1,14 +1,25 @@
 """A task as it runs in a worker."""
 
+import os
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from cobnut.core.storage import Compression, Folder, damage
-from cobnut.extension_points import CobnutError, Counters, Lifetime, Movement, Part, Task, active_counters
+from cobnut.extension_points import (
+    CobnutError,
+    Counters,
+    Lifetime,
+    Movement,
+    Part,
+    StoreError,
+    Task,
+    active_counters,
+)
 
 from . import shuffle
 from .messages import Assignment, Block, Committed, Event, Failed, Pulse
@@ -35,13 +46,23 @@ class RunningTask(Task):
 
     def run(self) -> None:
         """Call the processor, and report how it ended."""
-        token = active_counters.set(self.counters)
         try:
-            self._commit(self._assignment.processor(self), last=True)
+            self.process()
         except (Exception, pl.exceptions.PanicException) as error:
             self._send(
                 Failed(traceback.format_exc(), error if isinstance(error, CobnutError) else damage(error))
             )
+
+    def process(self) -> None:
+        scratch, marker = self._assignment.scratch, self._assignment.marker
+        if marker and not Path(scratch, marker).exists():
+            raise StoreError(
+                f"the node {os.uname().nodename} cannot see {Path(scratch).parent}; on a cluster, use a "
+                "folder on S3 or on a mount that all nodes share"
+            )
+        token = active_counters.set(self.counters)
+        try:
+            self._commit(self._assignment.processor(self), last=True)
         finally:
             active_counters.reset(token)
 
@@ -53,16 +74,16 @@ class RunningTask(Task):
         return self.told_to_stop
 
     def frames(self, channel: str) -> Iterator[pl.DataFrame]:
-        for block in self._assignment.inputs.get(channel, ()):
+        for frame in shuffle.unpack(self._assignment.inputs.get(channel, ())):
             self._progress = time.monotonic()
-            yield shuffle.unpack(block)
+            yield frame
 
     def read(self, channel: str, schema: Mapping[str, Any] | None = None) -> pl.DataFrame:
         frames = list(self.frames(channel))
         return shuffle.concat(frames) if frames else pl.DataFrame(schema=schema)
 
     def files(self, channel: str) -> list[str]:
-        return [block.file for block in self._assignment.inputs.get(channel, ()) if block.span is None]
+        return [block.file for block in self._assignment.inputs.get(channel, ()) if not block.cuts]
 
     def wants(self, channel: str) -> bool:
         routes = self._assignment.routes
@@ -85,8 +106,9 @@ class RunningTask(Task):
 
     def _commit(self, result: object, *, last: bool) -> None:
         assignment = self._assignment
+        item, self._item = self._item, None  # slow storage is not the item's fault
         files: dict[str, str] = {}
-        blocks: dict[int, Mapping[int | None, Block]] = {}
+        blocks: dict[int, Block] = {}
         while self._written:
             channel, frames = self._written.popitem()
             frame = shuffle.concat(frames)
@@ -99,16 +121,17 @@ class RunningTask(Task):
                 if (
                     route.edge.lifetime is Lifetime.PERSISTED
                     and route.edge.movement is not Movement.SCATTER_GATHER
+                    and not route.edge.combiner
                 ):
                     size = int(frame.estimated_size())
-                    blocks[route.number] = {
-                        None: Block(frame.height, size, None, folder or "", files[channel])
-                    }
+                    blocks[route.number] = Block(frame.height, size, None, folder or "", files[channel])
                 else:
-                    blocks[route.number] = shuffle.pack(frame, route, assignment.scratch)
+                    blocks[route.number] = shuffle.pack(
+                        frame, route, assignment.scratch, assignment.small_bytes
+                    )
         counters = Counters().merge(self.counters)
         self.counters.clear()
         part = Part(f"{assignment.vertex}.{self.index}.{self._parts}", self.index, result, counters, files)
         self._parts += 1
-        self._progress = time.monotonic()
+        self._progress, self._item = time.monotonic(), item
         self._send(Committed(part, blocks, last))

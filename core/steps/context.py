@@ -1,17 +1,22 @@
 """What every step works with: the runtime, the crawl's folders, the executor and the locks."""
 
+import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 
 from cobnut.core.calls import PluginWatch
 from cobnut.core.dag import Executor, Run
+from cobnut.core.dag.messages import Assignment
 from cobnut.core.runtime import Runtime
 from cobnut.core.storage import Folder
 from cobnut.core.store.layout import CrawlFolders
-from cobnut.extension_points import DAG
+from cobnut.extension_points import DAG, ConfigError, Configuration
 
 _SCRATCH = "scratch"
+_RULE_FILE = re.compile(r"[^\s\0]{1,200}\.[a-z]{2,5}")
+_MOST_RULE_BYTES = 32 * 1024 * 1024
 
 
 class Context:
@@ -34,21 +39,31 @@ class Context:
             attempts=self.conf.get_int("dag.task.attempts"),
             timeout=self.conf.get_int("mapreduce.task.timeout") / 1000,
         )
-        executor.listeners = self.listeners
+        executor.listeners, executor.on_failure = self.listeners, self._keep
+        if executor.engine.is_remote:
+            executor.engine.export(_pack(self.conf))
         return executor
 
     @property
     def fetch_tasks(self) -> int:
-        return self.conf.get_int("fetcher.tasks") or max(1, self.executor.engine.slots // 4)
+        engine = self.executor.engine
+        return self.conf.get_int("fetcher.tasks") or max(engine.machines, engine.slots // 4)
+
+    @property
+    def failures(self) -> Path:
+        """Where the last failed task is kept. It holds code, and so must not be in the crawl folder."""
+        return self.folders.root.cache() / "failed"
 
     def warm(self) -> None:
         """Start the workers that a round needs, so that they load while the driver does."""
+        self.runtime.require_protocol()
         self.executor.warm(("fetch", number) for number in range(self.fetch_tasks))
 
-    def run(self, dag: DAG) -> Run:
+    def run(self, dag: DAG, scratch: Folder | None = None) -> Run:
         """Run a DAG. Its shuffles go through the first folder being written, whose next writer tidies up."""
         home = next(iter(self._held.values()), None)
-        return self.executor.run(dag, home.locate(_SCRATCH) if home else None)
+        scratch = scratch or (home / _SCRATCH if home else None)
+        return self.executor.run(dag, str(scratch) if scratch else None)
 
     @contextmanager
     def writing(self, *folders: Folder) -> Iterator[None]:
@@ -67,3 +82,28 @@ class Context:
         if executor := self.__dict__.pop("executor", None):
             executor.close()
         self.runtime.close()
+
+    def _keep(self, task: Assignment, error: BaseException) -> None:
+        from cobnut.core.dag.rerun import keep
+
+        with suppress(Exception):  # the task's own error is the one to report
+            keep(self.failures, task, self.runtime)
+            error.args = (
+                f"{error}. To debug it: cobnut rerun {self.folders.root} {task.vertex}.{task.index}",
+            )
+
+
+def _pack(conf: Configuration) -> set[str]:
+    """Read the rule files, so that they travel with `conf`. Returns the environment variables it uses."""
+    texts = [value.raw for value in conf.values.values()]
+    names = {file.name for folder in conf.folders for file in folder.iterdir()}
+    with suppress(ConfigError):
+        names.update(map(conf.__getitem__, conf.values))
+    for name in filter(_RULE_FILE.fullmatch, names):
+        with suppress(ConfigError, OSError):  # whoever needs it will say so
+            paths = filter(Path.is_file, (folder / name for folder in conf.folders))
+            if all(path.stat().st_size < _MOST_RULE_BYTES for path in paths) and (
+                file := conf.find_file(name)
+            ):
+                texts.append(file.text)
+    return {name for text in texts for name in re.findall(r"\$\{env\.(\w+)", text)}

@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
+from itertools import chain
 from typing import Any
 
 import attrs
 import polars as pl
 
 from cobnut.core.calls import PluginFailure, call
+from cobnut.core.mirror import writable
 from cobnut.core.outlets import Outlet, outlets
 from cobnut.core.runtime import Runtime
 from cobnut.core.storage import Folder
@@ -15,7 +18,7 @@ from cobnut.core.store.crawldb import IS_INDEXED, CrawlDb
 from cobnut.core.store.cursors import Cursor, Cursors
 from cobnut.core.store.layout import CrawlFolders
 from cobnut.core.store.linkdb import LinkDb
-from cobnut.core.store.pages import POINTER_COLUMNS, documents, page_from
+from cobnut.core.store.pages import POINTER_COLUMNS, documents, is_stored_in, page_from
 from cobnut.extension_points import (
     DAG,
     Counters,
@@ -27,6 +30,7 @@ from cobnut.extension_points import (
     Part,
     PluginError,
     ScoringFilter,
+    Searcher,
     StoreError,
     Task,
     Vertex,
@@ -60,14 +64,10 @@ class Indexing:
         cursor = Cursors(self.folders.index).of(
             outlet.name, f"{outlet.identity_with(self.parameters)} {db.state['id']}"
         )
-        delivery = _Delivery(task, outlet, self)
         try:
-            try:
-                for rows in self._changes(runtime, db, links, cursor):
-                    delivery.send(rows, links)
-                refused = delivery.commit()
-            finally:
-                delivery.close()
+            cursor, refused = self._deliver(
+                task, outlet, cursor, self._changes(runtime, db, links, cursor), links
+            )
         except _OutletFailed as failure:
             for name in ("indexed", "deleted"):
                 task.counters.get("indexer", {}).pop(name, None)
@@ -80,13 +80,33 @@ class Indexing:
             cursor = attrs.evolve(cursor, content=db.generation)
         return attrs.evolve(cursor, refused=sorted({*cursor.refused, *refused}))
 
+    def _deliver(
+        self, task: Task, outlet: Outlet, cursor: Cursor, changes: Iterator[pl.DataFrame], links: LinkDb
+    ) -> tuple[Cursor, list[str]]:
+        """Opens the outlet only if there is something to send. Returns the ids that it refused, too."""
+        if (first := next(changes, None)) is None:
+            return cursor, []
+        folder = self.folders.index
+        with writable(folder, outlet.name, cursor.files) if folder.is_remote else nullcontext() as mirror:
+            with closing(_Delivery(task, outlet, self)) as delivery:
+                delivery.open(str(mirror.path if mirror else folder))
+                for rows in chain([first], changes):
+                    delivery.send(rows, links)
+                refused = delivery.commit()
+            if mirror:
+                searchable = any(plugin.id == outlet.plugin.id for plugin in task.shared.chain(Searcher))
+                cursor = attrs.evolve(
+                    cursor, files=mirror.store(plainly=not searchable), searchable=searchable
+                )
+        return cursor, refused
+
     def _changes(
         self, runtime: Runtime, db: CrawlDb, links: LinkDb, cursor: Cursor
     ) -> Iterator[pl.DataFrame]:
         is_removed = ~IS_INDEXED & (pl.col("changed") > cursor.deletes) & self.deletes
         is_wanted = pl.col("changed") > cursor.content
         if self.segments is not None:
-            is_wanted = pl.col("segment").is_in(list(self.segments))
+            is_wanted = is_stored_in(self.segments)
         elif self.settle and cursor.content:
             again = [pl.Series([url.partition("#")[0] for url in cursor.refused], dtype=pl.String)]
             is_removed |= ~IS_INDEXED & pl.col("url").is_in(again[0].implode())
@@ -109,21 +129,20 @@ class _OutletFailed(Exception):
 
 
 class _Delivery:
-    """One task's traffic to one outlet, which is opened only if there is any."""
+    """One task's traffic to one outlet."""
 
     def __init__(self, task: Task, outlet: Outlet, indexing: Indexing) -> None:
         self._task = task
         self._outlet = outlet
         self._indexing = indexing
         self._runtime: Runtime = task.shared
-        self._is_open = False
         self._failed: list[str] = []
+
+    def open(self, folder: str) -> None:
+        self._call(self._outlet.open, folder, self._indexing.parameters)
 
     def send(self, rows: pl.DataFrame, links: LinkDb) -> None:
         counters, indexing = self._task.counters, self._indexing
-        if not self._is_open:
-            self._is_open = True
-            self._call(self._outlet.open, str(indexing.folders.index), indexing.parameters)
         removed = rows.filter(~pl.col("is_indexed"))["url"]
         for url in (*removed, *rows["children"].explode().drop_nulls()):
             self._call(self._outlet.delete, url)
@@ -142,7 +161,7 @@ class _Delivery:
 
     def commit(self) -> list[str]:
         """Returns the ids that are to be sent again."""
-        refused: Mapping[str, str] = (self._is_open and self._call(self._outlet.commit)) or {}
+        refused: Mapping[str, str] = self._call(self._outlet.commit)
         for url, reason in list(refused.items())[:10]:
             log.warning(
                 "%s refused %s, which the next run will send again: %s", self._outlet.name, url, reason
@@ -151,8 +170,7 @@ class _Delivery:
         return [*refused, *self._failed]
 
     def close(self) -> None:
-        if self._is_open:
-            self._call(self._outlet.close)
+        self._call(self._outlet.close)
 
     def _send_page(self, page: Page) -> None:
         counters = self._task.counters
@@ -219,8 +237,10 @@ def add_index(context: Context, dag: DAG, indexing: Indexing, failures: dict[str
             else:
                 context.watch.check(part.counters, nothing_stored=False)
                 cursors.move(name, part.result)
+        if cursors.folder.is_remote:
+            cursors.sweep()
 
-    dag.add(Vertex("index", indexing, splits=names, on_finish=commit))
+    dag.add(Vertex("index", indexing, splits=names, on_finish=commit, speculative=False))
     for source in ("dedup", "invertlinks", "compact"):
         if source in dag.vertices:
             dag.add(Edge(source, "index", Movement.BROADCAST, channel="done"))

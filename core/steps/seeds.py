@@ -27,16 +27,24 @@ class Chunk:
     name: str
     first_line: int
     lines: int
-    text: str | None = None
+    text: str | bytes | None = None
     span: tuple[int, int] = (0, 0)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # The file is read as its task is sent off, since a worker may be on a machine that lacks it.
+        return Chunk, (self.name, self.first_line, self.lines, self._content())
+
+    def _content(self) -> str | bytes:
+        if self.text is not None:
+            return self.text
+        with Path(self.name).open("rb") as file:
+            file.seek(self.span[0])
+            return file.read(self.span[1] - self.span[0])
 
     def read(self) -> pl.DataFrame:
         """The columns line, url and extra (the tab-separated fields), without blank lines and comments."""
-        text = self.text
-        if text is None:
-            with Path(self.name).open("rb") as file:
-                file.seek(self.span[0])
-                text = decode_text(file.read(self.span[1] - self.span[0]), "text/plain; charset=utf-8")
+        if isinstance(text := self._content(), bytes):
+            text = decode_text(text, "text/plain; charset=utf-8")
         lines = pl.Series("url", [text.replace("\r\n", "\n").replace("\r", "\n")]).str.split("\n").explode()
         rows = lines.to_frame().with_row_index("line", self.first_line)
         # Most lines are a bare URL, and need none of what follows.

@@ -1,10 +1,14 @@
 """How far each index has followed the crawl."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
 
 from .manifest import Store
+
+Files = dict[str, str]
+"""The stored name of each of an index writer's files, by its path within the index folder."""
 
 
 @attrs.frozen
@@ -18,20 +22,31 @@ class Cursor:
     scores: int = 0
     links: int = 0
     refused: list[str] = attrs.Factory(list)
+    files: Files = attrs.Factory(dict)
+    """Only on S3, where a writer cannot keep files by itself."""
+    searchable: bool = False
 
 
 class Cursors(Store):
     kind = "index"
+    suffix = ".mirrored"
 
     def blank(self) -> dict[str, Any]:
         return {"cursors": {}}
+
+    def live_files(self) -> Iterable[str]:
+        return [stored for cursor in self.all().values() for stored in cursor.files.values()]
+
+    def searchable_files(self) -> Files:
+        return {name: stored for c in self.all().values() if c.searchable for name, stored in c.files.items()}
 
     def all(self) -> dict[str, Cursor]:
         return {name: Cursor(**fields) for name, fields in self.state["cursors"].items()}
 
     def of(self, name: str, identity: str) -> Cursor:
-        cursor = self.all().get(name)
-        return cursor if cursor and cursor.identity == identity else Cursor(identity)
+        cursor = self.all().get(name, Cursor(identity))
+        fresh = Cursor(identity, files=cursor.files, searchable=cursor.searchable)
+        return cursor if cursor.identity == identity else fresh
 
     def move(self, name: str, cursor: Cursor) -> None:
         if self.all().get(name) != cursor:

@@ -16,6 +16,8 @@ class Store:
     """A snapshot of a store. A commit creates the next numbered manifest, or fails if another writer did."""
 
     kind: ClassVar[str]
+    suffix: ClassVar[str] = ".parquet"
+    """Marks the files that are the store's to delete."""
 
     def __init__(self, folder: Folder | str | os.PathLike[str]) -> None:
         self.folder = folder if isinstance(folder, Folder) else Folder(folder)
@@ -23,6 +25,7 @@ class Store:
         self.generation = 0
         """The number of commits so far."""
         self.state: dict[str, Any] = self.blank()
+        self._has_committed = False
         self.refresh()
 
     def blank(self) -> dict[str, Any]:
@@ -58,18 +61,24 @@ class Store:
         data = orjson.dumps({"format": FORMAT_VERSION, "kind": self.kind, "state": state})
         try:
             self._manifests.put(_manifest_name(self.generation + 1), data, if_absent=True)
+            # Old manifests are deleted, so a writer that is far behind finds the number free. No reader looks
+            # at any but the highest, and so it has committed nothing.
+            if max(numbers := self._numbers(), default=0) > self.generation + 1:
+                raise FileExistsError
         except FileExistsError:
             raise LockedError(f"another writer has changed {self.folder}") from None
-        self._manifests.delete([_manifest_name(self.generation)])
-        self.state, self.generation = state, self.generation + 1
+        self._manifests.delete(_manifest_name(number) for number in numbers if number <= self.generation)
+        self.state, self.generation, self._has_committed = state, self.generation + 1, True
 
     def sweep(self) -> None:
         """Delete the files that no manifest names. Call it only while no task is writing here."""
-        if self.folder.is_pinned():
+        # Only a commit shuts out a writer whose claim has lapsed, and whose own might name these files.
+        if (self.folder.is_remote and not self._has_committed) or self.folder.is_pinned():
             return
         live = set(self.live_files())
-        self.folder.delete(name for name in self.folder.files() if ".parquet" in name and name not in live)
-        self._manifests.delete(set(self._manifests.files()) - {_manifest_name(self.generation)})
+        self.folder.delete(name for name in self.folder.files() if self.suffix in name and name not in live)
+        if not self.folder.is_remote:  # where a write can be cut off
+            self._manifests.delete(set(self._manifests.files()) - {_manifest_name(self.generation)})
 
     def _numbers(self) -> list[int]:
         stems = (name.removesuffix(".json") for name in self._manifests.files())

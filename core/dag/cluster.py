@@ -1,0 +1,72 @@
+"""Joining a Ray cluster, or starting a private one."""
+
+import logging
+import os
+import re
+import secrets
+import site
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+import cloudpickle
+
+from cobnut.extension_points import ConfigError, DagError
+
+_OBJECT_STORE_BYTES = 256 * 1024 * 1024  # only messages go through it
+
+
+@contextmanager
+def connected() -> Iterator[bool]:
+    """Be connected to Ray, and say whether the cluster is a private one, started for the purpose."""
+    if not find_spec("ray"):
+        raise ConfigError("the engine ray needs an extra: pip install 'cobnut[ray]'")
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():  # the program has its own reasons
+        yield False
+        return
+    address = os.environ.get("RAY_ADDRESS", "").strip()
+    is_private = address in ("", "local")
+    defaults = {"RAY_USAGE_STATS_ENABLED": "0"}
+    if is_private:  # listen on loopback alone, and only to those who know a new token
+        defaults |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
+        defaults["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
+    import ray
+
+    try:
+        _init("local" if is_private else address)
+        yield is_private
+    finally:
+        ray.shutdown()
+        for name in added:
+            del os.environ[name]
+
+
+def _init(address: str) -> None:
+    import ray
+
+    size = {"object_store_memory": _OBJECT_STORE_BYTES, "include_dashboard": False}
+    try:
+        if found := re.fullmatch(r"([\w.-]+):(\d{1,5})", address):  # Ray would try for many minutes
+            socket.create_connection((found[1], found[2]), 10).close()  # type: ignore[arg-type]
+        ray.init(
+            address, logging_level=logging.ERROR, log_to_driver=False, **(size if address == "local" else {})
+        )
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        what = "start Ray" if address == "local" else f"join the Ray cluster at {address} (RAY_ADDRESS)"
+        raise DagError(f"cannot {what}: {error}") from error
+
+
+def send_own_modules_by_value() -> None:
+    """No node has the modules that lie beside the program's script, so their classes must travel whole."""
+    home = Path(sys.path[0]).absolute()
+    libraries = (sys.base_prefix + "/lib", *site.getsitepackages(), site.getusersitepackages())
+    for name, module in list(sys.modules.items()):
+        file, top = getattr(module, "__dict__", {}).get("__file__") or "", name.partition(".")[0]
+        is_beside = file.startswith((f"{home / top}.py", f"{home / top}/")) and not file.startswith(libraries)
+        if is_beside and file.endswith(".py") and top != "cobnut" and module.__name__ == name:
+            cloudpickle.register_pickle_by_value(module)
