@@ -15,6 +15,7 @@
   <property><name>db.fetch.retry.backoff</name><value>1</value></property>
   <property><name>db.fetch.retry.demote</name><value>true</value></property>
   <property><name>dedup.order</name><value>score,fetchTime,urlLength</value></property>
+  <property><name>parser.skip.truncated.by.length</name><value>true</value></property>
   <property><name>parser.html.outlinks.ignore_tags</name><value> </value></property>
   <property><name>parser.html.outlinks.ignore_rels</name><value> </value></property>
   <property><name>urlnormalizer.basic.slashes.merge</name><value>true</value></property>

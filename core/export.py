@@ -4,24 +4,24 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from hashlib import sha256
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
-from urllib.parse import unquote
 
 import orjson
 import polars as pl
 
-from cobnut.extension_points import ConfigError, StoreError, load_json, path_of, site_of
+from cobnut.extension_points import ConfigError, StoreError, load_json
 
 from .store.crawldb import STATUS_LABEL, CrawlDb
 from .store.layout import CrawlFolders
 from .store.linkdb import LinkDb
 from .store.pages import all_documents
+from .tools.tree import Tree, path_for
 
 Frames = Iterator[pl.DataFrame]
+Output = str | os.PathLike[str] | BinaryIO
 
 _ROWS_AT_ONCE = 50_000
 _PAGE = dict.fromkeys(
@@ -45,7 +45,9 @@ def url_frames(folders: CrawlFolders) -> Frames:
 
 def link_frames(folders: CrawlFolders) -> Frames:
     with folders.linkdb.pinned():
-        links = LinkDb(folders.linkdb).require()
+        links = LinkDb(folders.linkdb)
+        if not links.exists and CrawlDb(folders.crawldb).applied:
+            raise StoreError(f"there is no link database at {folders.linkdb}; cobnut invertlinks makes it")
         for partition in range(links.partitions):
             yield from _slices(links.scan(partition).select("source", "target", "anchor").collect())
 
@@ -90,11 +92,14 @@ def _urls(folders: CrawlFolders) -> Frames:
 _TABLES: dict[str, Callable[[CrawlFolders], Frames]] = {"pages": _pages, "urls": _urls, "links": link_frames}
 
 
-def export(folders: CrawlFolders, output: str | os.PathLike[str] | BinaryIO, what: str, format: str) -> int:
+def export(folders: CrawlFolders, output: Output, what: str, format: str) -> int:
+    formats = (*_WRITERS, "markdown", "warc")
     if what not in _TABLES:
         raise ConfigError(f"cannot export {what!r}; choose from {', '.join(_TABLES)}")
-    if format not in (*_WRITERS, "markdown"):
-        raise ConfigError(f"no format {format!r}; choose from {', '.join(_WRITERS)}, markdown")
+    if format not in formats:
+        raise ConfigError(f"no format {format!r}; choose from {', '.join(formats)}")
+    if format not in _WRITERS and what != "pages":
+        raise ConfigError(f"{format} is for pages; {what} can be written as {', '.join(_WRITERS)}")
     CrawlDb(folders.crawldb).require()
     count = 0
 
@@ -105,34 +110,43 @@ def export(folders: CrawlFolders, output: str | os.PathLike[str] | BinaryIO, wha
             count += frame.height
             yield frame
 
+    if format == "warc":
+        from .tools.warc import export_crawl
+
+        return export_crawl(folders, output)
     if format == "markdown":
-        if what != "pages" or not isinstance(output, str | os.PathLike):
-            raise ConfigError("markdown is for pages, and needs a folder to write to (-o FOLDER)")
-        _write_markdown(counted(), Path(output))
-    else:
-        with opened(output) as file:
-            _WRITERS[format](counted, file)
+        if not isinstance(output, str | os.PathLike):
+            raise ConfigError("markdown needs a folder to write to (-o FOLDER)")
+        return _write_markdown(counted, Path(output))
+    with opened(output) as file:
+        _WRITERS[format](counted, file)
     return count
 
 
 @contextmanager
-def opened(output: str | os.PathLike[str] | BinaryIO) -> Iterator[BinaryIO]:
-    """A file to write to. One that exists is replaced only when the new one is whole."""
+def opened(output: Output) -> Iterator[BinaryIO]:
+    """A file to write to. It appears, or replaces the one that exists, only when it is whole."""
     if not isinstance(output, str | os.PathLike):
         yield output
         return
     path = Path(output)
-    partial = path if path.exists() and not path.is_file() else path.with_name(f".{path.name}.{os.getpid()}")
+    if path.exists() and not path.is_file():  # a pipe or a device
+        with path.open("wb") as file:
+            yield file
+        return
+    path = path.resolve()
+    partial = next(filter(Path.exists, path.parents)) / f".cobnut-{os.urandom(6).hex()}"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             yield file
-        if partial != path:
-            partial.replace(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.replace(path)
     except OSError as error:
-        raise StoreError(f"cannot write {path}: {error.strerror or error}") from error
+        if not error.strerror:  # Polars, reading the crawl
+            raise
+        raise StoreError(f"cannot write {output}: {error.strerror}") from error
     finally:
-        if partial != path and partial.exists():
+        if partial.exists():
             partial.unlink()
 
 
@@ -167,7 +181,7 @@ def _flat(frames: Callable[[], Frames]) -> Frames:
         columns = [
             pl.Series(name, [_cell(row.get(name)) for row in rows], pl.String) for name in sorted(names)
         ]
-        yield frame.drop("fields", strict=False).with_columns(columns)
+        yield frame.drop("fields", strict=False).hstack(columns)
 
 
 def _cell(value: object) -> str | None:
@@ -197,26 +211,16 @@ def _write_parquet(frames: Callable[[], Frames], file: BinaryIO) -> None:
 _WRITERS = {"jsonl": _write_jsonl, "csv": _write_csv, "parquet": _write_parquet}
 
 
-def _write_markdown(frames: Frames, folder: Path) -> None:
-    taken: set[str] = set()
-    for frame in frames:
-        for row in frame.filter(pl.col("duplicate_of").is_null()).iter_rows(named=True):
-            name = re.sub(r"\.x?html?$", "", file_name(row["url"]))
-            if name.lower() in taken:
-                name += f"-{sha256(row['url'].encode()).hexdigest()[:10]}"
-            taken.add(name.lower())
+def _write_markdown(frames: Callable[[], Frames], folder: Path) -> int:
+    def pages() -> Frames:
+        return (frame.filter(pl.col("duplicate_of").is_null()) for frame in frames())
+
+    def name(url: str) -> str:
+        return re.sub(r"\.x?html?$", "", path_for(url)) + ".md"
+
+    with closing(Tree(folder, ((url, 0) for frame in pages() for url in frame["url"]), name)) as tree:
+        for row in chain.from_iterable(frame.iter_rows(named=True) for frame in pages()):
             head = "".join(f"{key}: {orjson.dumps(row[key]).decode()}\n" for key in ("url", "title"))
             body = load_json(row["fields"]).get("markdown") or row["text"].replace("<", "&lt;")
-            with opened(folder / f"{name}.md") as file:
-                file.write(f"---\n{head}---\n\n{body}\n".encode())
-
-
-def file_name(url: str) -> str:
-    """A relative path that follows the URL and cannot lead out of the folder it is joined to."""
-    path, _, query = path_of(url).partition("?")
-    *folders, last = path.split("/")
-    names = [site_of(url), *folders, (last or "index") + (f"@{query}" if query else "")]
-    safe = (re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.', "_", unquote(name)) for name in names if name)
-    # A folder must not take the name of a file beside it.
-    *kept, leaf = (name.encode()[:180].decode(errors="ignore") for name in safe)
-    return "/".join([*(re.sub(r"\.md$", "_md", name) for name in kept[:16]), leaf])
+            tree.write(row["url"], 0, f"---\n{head}---\n\n{body}\n".encode())
+    return tree.written

@@ -2,13 +2,13 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from pathlib import PurePath
 
 from cobnut.extension_points import Command, ConfigError
 
 from .common import count, open_crawler, print_json, printable
 
-_FORMATS = ("jsonl", "csv", "parquet", "markdown")
+_FORMATS = ("jsonl", "csv", "parquet", "markdown", "warc")
+_ENDINGS = {".csv": "csv", ".parquet": "parquet", ".warc": "warc", ".warc.gz": "warc"}
 
 
 def _search_arguments(parser: ArgumentParser) -> None:
@@ -43,15 +43,16 @@ def _export_arguments(parser: ArgumentParser) -> None:
 
 
 def _export(options: Namespace) -> None:
-    suffix = PurePath(options.output or "").suffix[1:].lower()
-    format = options.format or (suffix if suffix in _FORMATS else "jsonl")
+    name = (options.output or "").lower()
+    format = options.format or next((f for end, f in _ENDINGS.items() if name.endswith(end)), "jsonl")
     to_stdout = options.output in (None, "-")
-    if to_stdout and format == "parquet" and sys.stdout.isatty():
+    if to_stdout and format in ("parquet", "warc") and sys.stdout.isatty():
         raise ConfigError(f"{format} is not text; name a file with -o")
     with open_crawler(options, options.folder) as crawler:
         written = crawler.export(sys.stdout.buffer if to_stdout else options.output, options.what, format)
     if not to_stdout:
-        print(f"{written:,} {options.what} written to {options.output}", file=sys.stderr)
+        unit = "responses" if format == "warc" else options.what
+        print(f"{written:,} {unit} written to {options.output}", file=sys.stderr)
 
 
 def _why_arguments(parser: ArgumentParser) -> None:

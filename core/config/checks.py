@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from functools import cache
 
 from cobnut.extension_points import Configuration, RuleFile
 
@@ -19,6 +20,7 @@ _LOSSY_NUTCH_DEFAULTS = {
 }
 
 
+@cache
 def packaged_table(filename: str) -> list[list[str]]:
     """The rows of one of the packaged tab-separated files."""
     file = RuleFile(filename, (PACKAGED / filename).read_text(encoding="utf-8"))
@@ -39,18 +41,25 @@ def unused_properties(
     `owners` gives the plugin id for each setting of a built-in, enabled or not.
     """
     yield from layers.blocked
-    chosen = layers.chosen()
-    for name in chosen:
-        referenced = any(f"${{{name}}}" in value.raw for value in conf.values.values())
-        if name in conf.settings or name in conf.asked or referenced:
-            continue
-        if name in owners():
-            problem = f"has no effect, because {owners()[name]} is not in plugin.includes"
-        elif name in {row[0] for row in packaged_table("nutch-properties.tsv")}:
-            problem = "is a Nutch property that has no effect in cobnut"
-        else:
-            problem = "is not a known property" + did_you_mean(name, [*conf.settings, *owners()])
-        yield f"{chosen[name]}: {name} {problem}"
+    for name, origin in layers.chosen().items():
+        if not is_read(name, conf):
+            yield f"{origin}: {name} {why_unread(name, conf, owners())[1]}"
+
+
+def is_read(name: str, conf: Configuration) -> bool:
+    if name in conf.settings or name in conf.asked:
+        return True
+    return any(f"${{{name}}}" in value.raw for value in conf.values.values())
+
+
+def why_unread(name: str, conf: Configuration, owners: Mapping[str, str]) -> tuple[str, str]:
+    """`maps` or `no effect`, and the words that follow the property's name."""
+    if name in owners:
+        return "no effect", f"has no effect, because {owners[name]} is not in plugin.includes"
+    for known, group, *note in packaged_table("nutch-properties.tsv"):
+        if known == name and note:
+            return group, f"is a Nutch property that cobnut does not read. {note[0]}"
+    return "no effect", "is not a known property" + did_you_mean(name, [*conf.settings, *owners])
 
 
 def lossy_defaults(layers: Layers, conf: Configuration) -> list[str]:

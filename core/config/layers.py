@@ -1,6 +1,7 @@
 """Stacks the configuration's layers into one `Configuration`."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -24,6 +25,8 @@ _NOT_FROM_NUTCH_DEFAULTS = {
     "file.outside.seeds.allow",
     "http.agent.version",
 }
+_SCOPES = ("default", "inject", "outlink", "fetcher", "crawldb", "linkdb", "indexer")
+_NEARLY_SITE = re.compile(r"nutch[-_ ]?site(\.xml)+(\.txt)?", re.IGNORECASE)
 
 
 @cache
@@ -39,6 +42,10 @@ def core_settings() -> dict[str, Setting]:
             " ".join(found["description"].split()),
             float(found["min"]) if "min" in found else None,
         )
+    for scope in _SCOPES:
+        for word, effect in (("scope", "The only normalizers"), ("order", "The normalizers that come first")):
+            name = f"urlnormalizer.{word}.{scope}"
+            settings[name] = Setting(name, "", str, f"{effect} in the scope {scope}.")
     return settings
 
 
@@ -49,11 +56,17 @@ class Layers:
         self.folders = _conf_folders(conf)
         self.overrides = {name.strip(): as_text(value) for name, value in (overrides or {}).items()}
         self.site = self._read("nutch-site.xml")
-        self.nutch = [p for p in self._read("nutch-default.xml") if p["name"] not in _NOT_FROM_NUTCH_DEFAULTS]
-        if self.nutch:
+        if not self.site:
+            for path in (path for folder in self.folders for path in folder.iterdir()):
+                if _NEARLY_SITE.fullmatch(path.name) and not path.with_name("nutch-site.xml").is_file():
+                    raise ConfigError(f"{path} would not be read; it must be a file named nutch-site.xml")
+        defaults = self._read("nutch-default.xml")
+        self.nutch = [p for p in defaults if p["name"] not in _NOT_FROM_NUTCH_DEFAULTS]
+        self.overruled = [p["name"] for p in defaults if p["name"] in _NOT_FROM_NUTCH_DEFAULTS]
+        if defaults:
             self.nutch[:0] = read_properties(PACKAGED / "nutch-compat.xml")
         self.blocked: list[str] = []
-        """Messages about values that a `final` one kept from taking effect."""
+        """Messages about values that are ignored, because of a `final` one or a later one."""
 
     def build(self, plugin_settings: Iterable[Setting] = ()) -> Configuration:
         settings = dict(core_settings())
@@ -74,7 +87,10 @@ class Layers:
                 self.blocked.append(f"{found.file}: {name} is ignored, because {final[name]} made it final")
                 continue
             if found["value"]:  # as in Hadoop, it takes a space to blank a value
+                earlier = values.get(name)
                 put(name, found["value"], str(found.file))
+                if earlier and earlier.origin == str(found.file) and f"${{{name}}}" not in found["value"]:
+                    self.blocked.append(f"{found.file}: {name} is set twice, and only the last value counts")
             if found.get("final", "").strip().lower() == "true":
                 final[name] = found.file
         for name, raw in self.overrides.items():
