@@ -463,6 +463,26 @@
     <name>generate.expr</name><value></value>
     <description>Fetch only URLs for which this JEXL expression is true.</description>
   </property>
+  <property>
+    <name>generate.max.count.expr</name><value></value>
+    <description>A JEXL expression on a host's counts from updatehostdb that replaces generate.max.count.</description>
+  </property>
+  <property>
+    <name>generate.fetch.delay.expr</name><value></value>
+    <description>One that gives the milliseconds between requests to that host.</description>
+  </property>
+  <property>
+    <name>generate.hostdb</name><value></value>
+    <description>The host database with those counts; by default the crawl's own.</description>
+  </property>
+  <property type="bool">
+    <name>crawldb.url.filters</name><value>false</value>
+    <description>Before a run or after updatedb, remove the known URLs that the filters now refuse.</description>
+  </property>
+  <property type="bool">
+    <name>crawldb.url.normalizers</name><value>false</value>
+    <description>At the same times, normalize the known URLs again.</description>
+  </property>
   <property type="bool">
     <name>generate.update.crawldb</name><value>false</value>
     <description>Mark generated URLs, so that another generate before updatedb picks others.</description>
@@ -500,5 +520,78 @@
   <property>
     <name>exchanges.exchanges.file</name><value>exchanges.xml</value>
     <description>The file that routes documents to index writers, if there is one.</description>
+  </property>
+  <!-- The database tools -->
+  <property>
+    <name>db.stats.score.quantiles</name><value>.01,.05,.1,.2,.25,.3,.4,.5,.6,.7,.75,.8,.9,.95,.99</value>
+    <description>The quantiles of the score that readdb -stats prints.</description>
+  </property>
+  <property type="bool">
+    <name>segment.reader.content.recode</name><value>false</value>
+    <description>readseg converts content from its own charset to UTF-8, as with -recode.</description>
+  </property>
+  <property>
+    <name>hostdb.string.fields</name><value>Content-Type</value>
+    <description>Metadata of fetched pages whose values updatehostdb counts for each host.</description>
+  </property>
+  <property>
+    <name>hostdb.numeric.fields</name><value>_rs_</value>
+    <description>Metadata of fetched pages of which updatehostdb keeps each host's least, greatest, mean and
+      percentiles; _rs_ is the response time in milliseconds.</description>
+  </property>
+  <property>
+    <name>hostdb.percentiles</name><value>50,75,95,99</value>
+    <description>Those percentiles.</description>
+  </property>
+  <property type="int" min="0">
+    <name>hostdb.recheck.interval</name><value>86400000</value>
+    <description>Milliseconds before updatehostdb looks a name up again, times one more than its
+      failures.</description>
+  </property>
+  <property type="int">
+    <name>hostdb.purge.failed.hosts.threshold</name><value>3</value>
+    <description>A host whose name fails more lookups in a row than this loses its counts; -1 is
+      never.</description>
+  </property>
+  <property type="int" min="1">
+    <name>hostdb.num.resolvers.threads</name><value>25</value>
+    <description>Lookups in flight in each task of updatehostdb.</description>
+  </property>
+  <property type="bool">
+    <name>link.ignore.internal.host</name><value>true</value>
+    <description>webgraph leaves out links within a host.</description>
+  </property>
+  <property type="bool">
+    <name>link.ignore.internal.domain</name><value>true</value>
+    <description>webgraph leaves out links within a domain.</description>
+  </property>
+  <property type="bool">
+    <name>link.ignore.limit.page</name><value>true</value>
+    <description>Of links that differ only in a query or in letter case, webgraph and linkrank count
+      one.</description>
+  </property>
+  <property type="bool">
+    <name>link.ignore.limit.domain</name><value>true</value>
+    <description>Of the links between a page and a domain, webgraph and linkrank count one.</description>
+  </property>
+  <property type="bool">
+    <name>link.delete.gone</name><value>false</value>
+    <description>webgraph removes the links of pages that have gone or now redirect.</description>
+  </property>
+  <property type="int" min="1">
+    <name>link.analyze.num.iterations</name><value>10</value>
+    <description>How often linkrank passes scores along the links.</description>
+  </property>
+  <property type="float">
+    <name>link.analyze.initial.score</name><value>1.0</value>
+    <description>Each page's score before linkrank's first pass.</description>
+  </property>
+  <property type="float" min="0">
+    <name>link.analyze.damping.factor</name><value>0.85</value>
+    <description>The share of a page's rank that comes from its inlinks.</description>
+  </property>
+  <property type="float">
+    <name>link.score.updater.clear.score</name><value>0.0</value>
+    <description>The score that scoreupdater gives to URLs that are not in the web graph.</description>
   </property>
 </configuration>

@@ -6,7 +6,7 @@ import logging
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, BinaryIO, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from weakref import WeakSet
 
 from cobnut.extension_points import (
@@ -124,24 +124,31 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
 
     # The steps of a round, alone
 
-    def generate(
+    def generate(self, top_n: int | None = None, **options: Any) -> str | None:
+        """Make a segment of the best URLs that are due, and return its path; None if none is."""
+        return next(iter(self.generate_many(1, top_n, **options)), None)
+
+    def generate_many(
         self,
+        most: int,
         top_n: int | None = None,
         *,
         add_days: float = 0,
         filter: bool = True,
         expression: str | None = None,
-    ) -> str | None:
-        """Make a segment of the best URLs that are due, and return its path; None if none is."""
+    ) -> list[str]:
+        """The same for up to `most` segments, each of `top_n` URLs."""
+        if not (1 <= most <= 1000) or (top_n is not None and top_n < 1):
+            raise ConfigError("expected from 1 to 1000 segments, of at least 1 URL each")
         self.context.executor.warm()
         from .steps.generate import generate
         from .steps.select import Selection
 
-        if top_n is not None and top_n < 1:
-            raise ConfigError(f"topN must be at least 1, not {top_n}")
-        segment, counters = generate(self.context, Selection(top_n or math.inf, add_days, filter, expression))
+        segments, counters = generate(
+            self.context, Selection(top_n or math.inf, most, add_days, filter, expression)
+        )
         self.owed = dict(counters.get("owed", {}))
-        return str(segment.folder) if segment else None
+        return [str(segment.folder) for segment in segments]
 
     def fetch(self, segment: Location) -> Counters:
         """Fetch a segment's list, or what is left of it."""
@@ -161,7 +168,14 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         self.context.executor.warm()
         from .steps.round import updatedb
 
-        return updatedb(self.context, self._segments(segments), additions=additions)
+        counters = updatedb(self.context, self._segments(segments), additions=additions)
+        return counters.merge(self._refilter_if_configured())
+
+    def refilter(self, *, filter: bool = True, normalize: bool = True) -> Counters:
+        """Put every known URL through the normalizers and filters again."""
+        from .tools.mergedb import refilter
+
+        return refilter(self.context, normalize=normalize, filter=filter)
 
     def invertlinks(
         self, segments: Segments = None, *, filter: bool = True, normalize: bool = True
@@ -252,11 +266,18 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
 
     def _rounds(self, count: int | None, refresh: bool) -> Generator[RoundReport]:
         self.context.warm()
+        from .outlets import outlets
         from .steps.crawl import Crawl
 
         if lossy := self.context.runtime.lossy_defaults:
             log.warning("The conf folder brings back Nutch's defaults: %s", "; ".join(lossy))
+        self.context.runtime.service(outlets)
+        self._refilter_if_configured()
         crawl = Crawl(self.context, count, refresh=refresh)
         with closing(crawl.run()) as reports:
             yield from reports
         self.owed = crawl.owed
+
+    def _refilter_if_configured(self) -> Counters:
+        filter, normalize = (self.conf.get_bool(f"crawldb.url.{kind}") for kind in ("filters", "normalizers"))
+        return self.refilter(filter=filter, normalize=normalize) if filter or normalize else Counters()

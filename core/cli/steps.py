@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cobnut.extension_points import Command, ConfigError, StoreError
 
-from .common import count, open_crawler, print_counters
+from .common import count, open_crawler, print_counters, printable
 
 if TYPE_CHECKING:
     from cobnut.core.crawler import Crawler
@@ -63,7 +63,11 @@ def _inject_arguments(parser: ArgumentParser) -> None:
         "seeds", metavar="SEEDS", nargs="+", help="a URL, a seed file or a folder of seed files"
     )
     add_flags(
-        parser, overwrite="replace known URLs", update="give known URLs the seeds' metadata", **_UNCHECKED
+        parser,
+        overwrite="replace known URLs",
+        filterNormalizeAll="check the known URLs too",
+        update="give known URLs the seeds' metadata",
+        **_UNCHECKED,
     )
 
 
@@ -76,6 +80,8 @@ def _inject(options: Namespace) -> None:
             filter=not options.noFilter,
             normalize=not options.noNormalize,
         )
+        if options.filterNormalizeAll:
+            counters.merge(crawler.refilter(filter=not options.noFilter, normalize=not options.noNormalize))
     print_counters(counters)
 
 
@@ -86,6 +92,8 @@ def _generate_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-adddays", metavar="N", type=float, default=0, help="also take what is due within N days"
     )
+    parser.add_argument("-maxNumSegments", metavar="N", type=count, default=1, help="make up to N segments")
+    parser.add_argument("-hostdb", metavar="HOSTDB", help="the host database, if it is not beside CRAWLDB")
     parser.add_argument("-expr", metavar="JEXL", help="take only the URLs for which this is true")
     parser.add_argument(
         "-numFetchers", metavar="N", type=count, help="accepted; fetcher.tasks decides at fetch"
@@ -96,14 +104,21 @@ def _generate_arguments(parser: ArgumentParser) -> None:
 
 
 def _generate(options: Namespace) -> int:
-    with beside(options, options.crawldb, crawldb=options.crawldb, segments=options.segments) as crawler:
-        segment = crawler.generate(
-            options.topN, add_days=options.adddays, filter=not options.noFilter, expression=options.expr
+    stores = {"crawldb": options.crawldb, "segments": options.segments, "hostdb": options.hostdb}
+    with beside(options, options.crawldb, None, **stores) as crawler:
+        segments = crawler.generate_many(
+            options.maxNumSegments,
+            options.topN,
+            add_days=options.adddays,
+            filter=not options.noFilter,
+            expression=options.expr,
         )
     for reason, number in crawler.owed.items():
-        print(f"left out: {number:,} {reason}", file=sys.stderr)
-    print(segment) if segment else print("Nothing is due, so no segment was made.", file=sys.stderr)
-    return 0 if segment else 1
+        print(printable(f"left out: {number:,} {reason}"), file=sys.stderr)
+    print(*segments, sep="\n") if segments else print(
+        "Nothing is due, so no segment was made.", file=sys.stderr
+    )
+    return 0 if segments else 1
 
 
 def _fetch_arguments(parser: ArgumentParser) -> None:
@@ -138,10 +153,15 @@ def _updatedb_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("crawldb", metavar="CRAWLDB")
     add_segments(parser)
     add_flags(parser, noAdditions="update known URLs only", force=_FORCE)
+    add_flags(parser, filter="filter all known URLs", normalize="normalize all known URLs")
 
 
 def _updatedb(options: Namespace) -> None:
-    with beside(options, options.crawldb, crawldb=options.crawldb) as crawler:
+    settings = {
+        "crawldb.url.filters": options.filter or None,
+        "crawldb.url.normalizers": options.normalize or None,
+    }
+    with beside(options, options.crawldb, settings, crawldb=options.crawldb) as crawler:
         print_counters(crawler.updatedb(segments_of(options), additions=not options.noAdditions))
 
 

@@ -1,7 +1,7 @@
 """Generate: makes a segment's fetch list from what the partitions offer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -9,10 +9,11 @@ from typing import Any
 import polars as pl
 
 from cobnut.core.fetching.policy import base_delay, queue_of
-from cobnut.core.storage import unique_name
+from cobnut.core.storage import Folder, unique_name
 from cobnut.core.store.crawldb import CrawlDb, host_of
 from cobnut.core.store.hostdb import HostDb
 from cobnut.core.store.segment import LIST, Segment, next_segment_name, segment_names
+from cobnut.core.store.table import Layout
 from cobnut.extension_points import (
     DAG,
     Configuration,
@@ -26,6 +27,7 @@ from cobnut.extension_points import (
 )
 
 from .context import Context
+from .hostrules import by_host, expression_in
 from .roots import update_roots
 from .select import Selection, expression_of, restricted_status, select, survey
 
@@ -34,30 +36,35 @@ _ROWS_SCANNED_A_SECOND = 3_000_000
 _LOOKUPS_AT_ONCE = 64
 
 
-def new_segment(context: Context, db: CrawlDb) -> Segment:
+def new_segment(context: Context, db: CrawlDb, after: Iterable[Segment] = ()) -> Segment:
     """A segment that does not exist until something is committed to it."""
     segments = context.folders.segments
-    return Segment(segments / next_segment_name([*segment_names(segments), *db.applied]))
+    return Segment(
+        segments / next_segment_name([*segment_names(segments), *db.applied, *(s.name for s in after)])
+    )
 
 
-def generate(context: Context, selection: Selection) -> tuple[Segment | None, Counters]:
+def generate(context: Context, selection: Selection) -> tuple[list[Segment], Counters]:
     CrawlDb(context.folders.crawldb).require()
     with context.writing(context.folders.crawldb):
-        db = CrawlDb(context.folders.crawldb)
-        segment = new_segment(context, db)
-        dag = DAG("generate")
-        add_generate(context, dag, db, segment, selection)
+        db, dag = CrawlDb(context.folders.crawldb), DAG("generate")
+        segments: list[Segment] = []
+        for _ in range(selection.segments):
+            segments.append(new_segment(context, db, segments[-1:]))
+        add_generate(context, dag, db, segments, selection)
         counters = context.run(dag).counters
         db.sweep()
-    return segment if segment.exists else None, counters
+    return [segment for segment in segments if segment.exists], counters
 
 
 def add_generate(
-    context: Context, dag: DAG, db: CrawlDb, segment: Segment, selection: Selection, **state: Any
+    context: Context, dag: DAG, db: CrawlDb, segments: Sequence[Segment], selection: Selection, **state: Any
 ) -> None:
     """Adds the vertices up to `generate`, whose channel `list` carries the fetch list."""
     restricted_status(context.conf)
     expression_of(selection, context.conf)
+    for setting in ("generate.max.count.expr", "generate.fetch.delay.expr"):
+        expression_in(context.conf, setting)
     update_roots(context, db)
     hosts = HostDb(context.folders.hostdb)
 
@@ -66,15 +73,16 @@ def add_generate(
 
     def commit(parts: Sequence[Part]) -> None:
         for part in parts:
-            listed, layouts = part.result
-            segment.commit(**listed, **state)
+            lists, layouts = part.result
+            for segment, listed in zip(segments, lists, strict=False):
+                segment.commit(**listed, **state)
             if layouts:
                 db.publish(layouts)
 
-    write = partial(_write_list, db, hosts, segment, selection)
+    write = partial(_write_lists, db, hosts, [segment.folder for segment in segments], selection)
     dag.add(
         Vertex("survey", partial(survey, db, hosts, selection)),
-        Vertex("select", partial(select, db, selection), db.partitions, on_finish=check),
+        Vertex("select", partial(select, db, hosts.folder, selection), db.partitions, on_finish=check),
         Vertex("generate", write, skip_idle=True, on_finish=commit),
         Edge("survey", "select", Movement.BROADCAST, channel="resting"),
         Edge("survey", "select", Movement.BROADCAST, channel="families"),
@@ -90,53 +98,59 @@ def with_queues(rows: pl.DataFrame, conf: Configuration) -> pl.DataFrame:
     with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as threads:
         queues = list(threads.map(find, origins["host"]) if mode == "byIP" else map(find, origins["host"]))
     origins = origins.with_columns(queue=pl.Series(queues, dtype=pl.String))
-    return rows.join(origins, on="origin", maintain_order="left")
+    return rows.drop("host", strict=False).join(origins, on="origin", maintain_order="left")
 
 
-def _write_list(
-    db: CrawlDb, hostdb: HostDb, segment: Segment, selection: Selection, task: Task
-) -> tuple[dict[str, Any], list[Any]]:
+def _write_lists(
+    db: CrawlDb, hostdb: HostDb, folders: Sequence[Folder], selection: Selection, task: Task
+) -> tuple[list[dict[str, Any]], list[Layout]]:
+    """Returns each segment's state, and the marks for the crawl database."""
     conf: Configuration = task.shared.conf
-    rows = task.read("candidates").sort("value", "depth", "url", descending=[True, False, False])
-    rows = _within_count(task, with_queues(rows, conf))
-    hosts = hostdb.lookup(rows["origin"].unique())
-    if math.isfinite(selection.seconds):
-        rows = _within_time(rows, hosts, selection, conf, db.stored_rows)
-    rows = rows.head(int(min(selection.top_n, rows.height))).rename({"parsed": "stored"}).select(list(LIST))
-    task.counters.add("generator", "urls_selected", rows.height)
-    task.write("list", rows)
-    folder, roots = segment.folder, db.state["roots"]
-    files = {"list": folder.write_table("list", rows), "roots": unique_name("roots")}
-    folder.put(files["roots"], db.folder.get(roots["file"]))
-    if hosts.height:
-        files["hosts"] = folder.write_table("hosts", hosts.join(rows, on="origin", how="semi"))
-    layouts = []
-    if conf.get_bool("generate.update.crawldb"):
-        marked = db.lookup(rows["url"]).with_columns(generated_at=selection.now)
-        layouts = [db.write(number, some) for number, some in db.by_partition(marked).items()]
-    listed = {
+    left = task.read("candidates").sort("value", "depth", "url", descending=[True, False, False])
+    left = with_queues(left, conf)
+    hosts = hostdb.lookup(left["origin"].unique())
+    roots, states, taken = db.state["roots"], [], []
+    common = {
         "generated_at": selection.now,
-        "first": not segment_names(folder.parent)[:-1] and not db.applied,
+        "first": not db.applied and not segment_names(folders[0].parent),
         "robots_since": selection.refresh_before,
         "for_sitemaps": selection.only_sitemaps,
-        "size": rows.height,
         "scope": roots["mode"],
         "roots_id": roots["file"],
-        "files": files,
     }
-    return listed, layouts
+    for folder in folders:
+        rows = _within_count(left, conf)
+        if math.isfinite(selection.seconds):
+            rows = _within_time(rows, hosts, selection, conf, db.stored_rows)
+        rows = rows.head(int(min(selection.top_n, rows.height)))
+        if rows.is_empty():
+            break
+        left = left.filter(~pl.col("url").is_in(rows["url"].implode()))
+        delays = by_host(conf, "generate.fetch.delay.expr", hostdb.folder, rows["host"])
+        listed = rows.rename({"parsed": "stored"}).select(list(LIST))
+        task.counters.add("generator", "urls_selected", listed.height)
+        task.write("list", listed)
+        files = {"list": folder.write_table("list", listed), "roots": unique_name("roots")}
+        folder.put(files["roots"], db.folder.get(roots["file"]))
+        if hosts.height:
+            files["hosts"] = folder.write_table("hosts", hosts.join(listed, on="origin", how="semi"))
+        seconds = {host: max(delay, 0) / 1000 for host, delay in delays.items()}
+        states.append(common | {"size": listed.height, "files": files, "delays": seconds})
+        common["first"] = False
+        taken.append(listed["url"])
+    if not conf.get_bool("generate.update.crawldb"):
+        return states, []
+    marked = db.lookup(pl.concat(taken)).with_columns(generated_at=selection.now)
+    return states, [db.write(number, some) for number, some in db.by_partition(marked).items()]
 
 
-def _within_count(task: Task, rows: pl.DataFrame) -> pl.DataFrame:
-    conf: Configuration = task.shared.conf
-    if (most := conf.get_int("generate.max.count")) <= 0:
+def _within_count(rows: pl.DataFrame, conf: Configuration) -> pl.DataFrame:
+    if rows["most"].is_infinite().all():
         return rows
     key = pl.col("host")
     if conf.get_choice("generate.count.mode") == "domain":
         key = key.replace_strict({host: domain_of(host) for host in rows["host"].unique()})
-    kept = rows.filter(pl.int_range(pl.len()).over(key) < most)
-    task.counters.add("generator", "urls_skipped_per_host_overflow", rows.height - kept.height)
-    return kept
+    return rows.filter(pl.int_range(pl.len()).over(key) < pl.col("most"))
 
 
 def _within_time(

@@ -46,7 +46,7 @@ class Stores:
 
     def owe(self, segment: Segment) -> bool:
         """Whether any of them has yet to take in the segment as it is now."""
-        return self.db.owes(segment) or self.links.owes(segment) or segment.name not in self.hosts.applied
+        return self.db.owes(segment) or self.links.owes(segment) or self.hosts.version_of(segment) is None
 
     def make_room(self, context: Context, pages: int) -> None:
         make_room(context, self.db, pages * _NEW_URLS_A_PAGE)
@@ -71,7 +71,7 @@ def round_dag(
     dag, state = DAG(f"round {segment.name}"), segment.state
     will_parse = context.conf.get_bool("crawl.parse") and not state["parsed"]
     if not segment.exists:
-        add_generate(context, dag, stores.db, segment, selection, starts=1)
+        add_generate(context, dag, stores.db, [segment], selection, starts=1)
     if not state["fetched"]:
         add_fetch(context, dag, segment, fetching)
     add_parse(context, dag, segment, Parsing(segment.folder, will_parse))
@@ -79,7 +79,7 @@ def round_dag(
         add_updatedb(context, dag, Update(stores.db, segment))
     if will_parse or stores.links.owes(segment):
         add_invertlinks(dag, Inversion(stores.links, segment))
-    if segment.name not in stores.hosts.applied:
+    if stores.hosts.version_of(segment) is None:
         add_updatehostdb(dag, stores.hosts, segment)
     add_compact(dag, segment)
     add_dedup(dag, stores.db, Dedup.of(context))
@@ -102,7 +102,7 @@ def updatedb(context: Context, segments: Iterable[Folder], *, additions: bool = 
                 make_room(context, db, segment.state["size"] * _NEW_URLS_A_PAGE)
                 add_parse(context, dag, segment, Parsing(segment.folder, parse=False))
                 add_updatedb(context, dag, Update(db, segment, additions))
-            if segment.name not in hosts.applied:
+            if hosts.version_of(segment) is None:
                 add_updatehostdb(dag, hosts, segment)
             if dag.vertices:
                 counters.merge(context.run(dag).counters)

@@ -10,7 +10,8 @@ import polars as pl
 from cobnut.core.fetching.policy import base_delay
 from cobnut.core.gate import Gate, Verdicts
 from cobnut.core.runtime import Runtime
-from cobnut.core.store.crawldb import CrawlDb, variables_of
+from cobnut.core.storage import Folder
+from cobnut.core.store.crawldb import CrawlDb, host_of, variables_of
 from cobnut.core.store.hostdb import HostDb
 from cobnut.core.store.segment import now_ms
 from cobnut.core.traps import large_families, trap_reasons
@@ -23,6 +24,7 @@ from cobnut.extension_points import (
     datum_schema,
 )
 
+from .hostrules import expression_in, most_urls
 from .roots import Scopes
 from .tables import score_batch
 
@@ -36,6 +38,8 @@ class Selection:
     """What to choose. Times are in milliseconds, and 0 turns their rule off."""
 
     top_n: float = math.inf
+    segments: int = 1
+    """How many segments may be made, each with `top_n` URLs."""
     add_days: float = 0
     filter: bool = True
     expression: str | None = None
@@ -49,11 +53,6 @@ class Selection:
     once_since: int = 0
     """Whatever was fetched after this time is not, however short its interval."""
     now: int = attrs.Factory(now_ms)
-
-    def per_host(self, conf: Configuration) -> float:
-        """The most URLs that one host can have on the list."""
-        delay, count = base_delay(conf), conf.get_int("generate.max.count")
-        return min(count if count > 0 else math.inf, max(self.seconds / delay, 1) if delay else math.inf)
 
     def is_due(self, conf: Configuration) -> pl.Expr:
         now, fetched_at = self.now + int(self.add_days * 86_400_000), pl.col("fetched_at")
@@ -78,8 +77,7 @@ def restricted_status(conf: Configuration) -> Status | None:
 def expression_of(selection: Selection, conf: Configuration) -> Expression | None:
     if selection.expression:
         return Expression(selection.expression, "-expr")
-    text = conf["generate.expr"]
-    return Expression(text, f"{conf.origin('generate.expr')}: generate.expr") if text else None
+    return expression_in(conf, "generate.expr")
 
 
 def survey(db: CrawlDb, hosts: HostDb, selection: Selection, task: Task) -> None:
@@ -97,7 +95,7 @@ def survey(db: CrawlDb, hosts: HostDb, selection: Selection, task: Task) -> None
         task.write("families", large_families(db.scan_all(), conf))
 
 
-def select(db: CrawlDb, selection: Selection, task: Task) -> int | None:
+def select(db: CrawlDb, hostdb: Folder, selection: Selection, task: Task) -> int | None:
     """Returns when the first URL that is held back will be free, if any is."""
     conf: Configuration = task.shared.conf
     due = selection.is_due(conf)
@@ -117,8 +115,7 @@ def select(db: CrawlDb, selection: Selection, task: Task) -> int | None:
         rows = rows.join(trapped, on="url", how="anti")
     rows = _eligible(task, _valued(task.shared, rows))
     task.counters.add("generator", "due", rows.height)
-    ranked = rows.sort("value", "depth", "url", descending=[True, False, False])
-    task.write("candidates", _best(task, db, selection, ranked).drop("found_in", "is_due"))
+    task.write("candidates", _best(task, db, hostdb, selection, rows).drop("found_in", "is_due", "share"))
     return min((wake for wake in wakes if isinstance(wake, int)), default=None)
 
 
@@ -153,27 +150,34 @@ def _eligible(task: Task, rows: pl.DataFrame) -> pl.DataFrame:
     return rows
 
 
-def _best(task: Task, db: CrawlDb, selection: Selection, ranked: pl.DataFrame) -> pl.DataFrame:
+def _best(task: Task, db: CrawlDb, hostdb: Folder, selection: Selection, rows: pl.DataFrame) -> pl.DataFrame:
     """The first rows that pass the checks which cost too much to make on all of them."""
-    wanted = _share(selection.top_n, db.partitions)
-    per_host = _share(selection.per_host(task.shared.conf), db.partitions)
-    chosen, start = ranked.clear(), 0
-    while chosen.height < wanted and start < ranked.height:
-        batch = ranked.slice(start, size := int(min(max(wanted, start, 1000), ranked.height)))
-        start += size
-        if per_host < ranked.height:
-            full = chosen.group_by("origin").len().filter(pl.col("len") >= per_host)
-            batch = batch.join(full, on="origin", how="anti", maintain_order="left")
-        chosen = pl.concat([chosen, _vetted(task, db, selection, batch)])
-        if per_host < chosen.height:
-            chosen = chosen.filter(pl.int_range(pl.len()).over("origin") < per_host)
+    conf: Configuration = task.shared.conf
+    wanted = _share(selection.top_n * selection.segments, db.partitions)
+    in_time = max(selection.seconds / delay, 1) if (delay := base_delay(conf)) else math.inf
+    order = rows.select(pl.arg_sort_by("value", "depth", descending=[True, False], maintain_order=True))
+    ranked, start = order.to_series(), 0
+    chosen = rows.clear().with_columns(host=pl.lit(""), most=math.inf, share=math.inf)
+    while chosen.height < wanted and start < rows.height:
+        size = int(min(max(wanted, start, 100), rows.height))
+        batch, start = rows[ranked.slice(start, size)], start + size
+        if chosen.height:
+            full = chosen.filter(pl.len().over("origin") >= pl.col("share"))
+            batch = batch.filter(~pl.col("origin").is_in(full["origin"].unique().implode()))
+        batch = _vetted(task, db, selection, batch).with_columns(host=host_of(pl.col("origin")))
+        most = most_urls(conf, hostdb, batch["host"])
+        shares = {n: _share(min(n * selection.segments, in_time), db.partitions) for n in most.unique()}
+        batch = batch.with_columns(most=most, share=most.replace_strict(shares, return_dtype=pl.Float64))
+        chosen = pl.concat([chosen, batch])
+        if min(shares.values(), default=math.inf) < chosen.height:
+            chosen = chosen.filter(pl.int_range(pl.len()).over("origin") < pl.col("share"))
     return chosen.head(int(min(wanted, chosen.height)))
 
 
 def _share(total: float, partitions: int) -> float:
     """How many of the best `total` URLs one partition can hold, since each is a random sample."""
     mean = total / partitions
-    return min(total, mean + 6 * math.sqrt(mean) + 10)
+    return float(min(total, mean + 6 * math.sqrt(mean) + 10))
 
 
 def _vetted(task: Task, db: CrawlDb, selection: Selection, rows: pl.DataFrame) -> pl.DataFrame:

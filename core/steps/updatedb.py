@@ -124,7 +124,7 @@ class Update:
     @property
     def _earlier(self) -> int | None:
         """The version of the segment's parse that has been applied already."""
-        return self.db.applied.get(self.segment.name)
+        return self.db.version_of(self.segment)
 
     def _unscored_repeats(self, found: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
         """A sitemap, or a segment that is applied again, gives no score to the URLs that are known."""
@@ -284,7 +284,7 @@ def add_updatedb(context: Context, dag: DAG, update: Update) -> None:
             return
         context.watch.check(Counters.total(part.counters for part in parts), nothing_stored=False)
         totals, state = [part.result for part in parts], db.state
-        is_new = segment.name not in db.applied
+        is_new = db.version_of(segment) is None
         db.publish(
             (total["layout"] for total in totals),
             applied=db.applied | {segment.name: segment.state["parse_version"]},

@@ -20,7 +20,9 @@ STATUS_LABEL = pl.col("status").replace_strict({s.value: s.label for s in Status
 
 def origin_of(url: pl.Expr) -> pl.Expr:
     """The column form of `extension_points.origin_of`."""
-    return url.str.replace(r"(?s)^([^:/?#]*):(?://(?:[^/?#]*@)?([^/?#]*))?.*", "$1://$2")
+    # Three plain patterns are several times faster than one that captures.
+    start = url.str.extract(r"^[^:/?#]*:(?://[^/?#]*)?", 0)
+    return start.str.replace("//.*@", "//").str.replace("^[^/]*:$", "$0//").fill_null("://")
 
 
 def host_of(url: pl.Expr) -> pl.Expr:

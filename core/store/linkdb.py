@@ -16,7 +16,7 @@ class LinkDb(Table):
 
     kind = "link database"
     key = "target"
-    partition_rows = 1_000_000
+    partition_rows = 500_000
     schema = pl.Schema(
         {"target": pl.String(), "source": pl.String(), "anchor": pl.String(), "generation": pl.Int64()}
     )

@@ -10,7 +10,7 @@ from cobnut.core.storage import Folder
 from cobnut.extension_points import Inlink, Outlink, Page, datum_from, datum_schema, load_json
 
 from .crawldb import HAS_PAGE, CrawlDb
-from .segment import Segment, Via
+from .segment import Segment, Via, segment_names
 
 POINTER_COLUMNS = [*datum_schema(), "segment", "part", "duplicate_of"]
 _DOCUMENT = {
@@ -37,11 +37,46 @@ def header_dict(headers: str | None) -> dict[str, str]:
     return found
 
 
+def _moves(segments: Mapping[str, Folder]) -> pl.DataFrame:
+    """For each part that mergesegs has read, the segments and parts that hold its pages now."""
+    rows = [
+        (old, name, new, segment.state["generated_at"])
+        for name, segment in zip(segments, map(Segment, segments.values()), strict=True)
+        for old, parts in segment.state["moved"].items()
+        for new in parts or [None]
+    ]
+    schema = {"part": pl.String, "home": pl.String, "holder": pl.String, "time": pl.Int64}
+    moves = pl.DataFrame(rows, schema, orient="row")
+    return moves.filter(pl.col("time") == pl.col("time").max().over("part")).drop("time")
+
+
+def _by_name(segments: Mapping[str, Folder] | Folder) -> Mapping[str, Folder]:
+    return {n: segments / n for n in segment_names(segments)} if isinstance(segments, Folder) else segments
+
+
+def is_stored_in(segments: Mapping[str, Folder] | Folder) -> pl.Expr:
+    """True for the crawl database rows whose page is in these segments."""
+    homes = _by_name(segments)
+    return pl.col("segment").is_in(list(homes)) | pl.col("part").is_in(_moves(homes)["part"].implode())
+
+
+def relocated(pointers: pl.DataFrame, segments: Mapping[str, Folder] | Folder) -> pl.DataFrame:
+    """Pointers to segments that a merged one has replaced lead there, once for each part that may have them."""
+    homes = _by_name(segments)
+    is_away = ~pointers["segment"].is_in(list(homes)).fill_null(True)
+    if not is_away.any():
+        return pointers
+    away = pointers.filter(is_away).join(_moves(homes), on="part", how="left", maintain_order="left")
+    away = away.filter(pl.col("home").is_null() | pl.col("holder").is_not_null())
+    away = away.with_columns(segment=pl.coalesce("home", "segment"), part=pl.coalesce("holder", "part"))
+    return pl.concat([pointers.filter(~is_away), away.select(pointers.columns)])
+
+
 def documents(
     pointers: pl.DataFrame, segments: Mapping[str, Folder] | Folder, *, outlinks: bool = False
 ) -> Iterator[pl.DataFrame]:
     """Crawl database rows joined with their parsed documents, one stored part at a time."""
-    for (name,), rows in sorted(pointers.partition_by("segment", as_dict=True).items()):
+    for (name,), rows in sorted(relocated(pointers, segments).partition_by("segment", as_dict=True).items()):
         segment = Segment(segments / name if isinstance(segments, Folder) else segments[name]).require()
         with segment.folder.pinned():
             segment.refresh()

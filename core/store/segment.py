@@ -176,12 +176,15 @@ class Segment(Store):
             "first": False,  # nothing has been fetched in this crawl before
             "robots_since": 0,  # a robots.txt older than this must be read again
             "for_sitemaps": False,
+            "delays": {},  # seconds between requests by host, where generate.fetch.delay.expr gives them
             "size": 0,
             "scope": "any",
             "files": {},  # the fetch list, its hosts' state and the scope's roots
             "roots_id": "",
             "parts": {},
             "merged": {},  # for each part that was compacted away, the part that holds its records
+            "sources": [],  # after mergesegs: the segments that it stands for,
+            "moved": {},  # and for each of their parts, those here that hold its pages
             "starts": 0,  # how often its fetch has been started
             "fetched": False,
             "parsed": False,

@@ -11,6 +11,8 @@ from .manifest import Store
 from .segment import Segment
 
 _ALWAYS_MERGED_ROWS = 1024
+_OVERFILL = 1.5
+"""How far partitions may grow before they are split, so that a table just made is not rewritten."""
 
 
 class File(TypedDict):
@@ -28,7 +30,7 @@ class Table(Store):
     key: ClassVar[str]
     schema: ClassVar[Mapping[str, Any]]
     partition_rows: ClassVar[int]
-    """How many rows a partition holds before their number doubles; this bounds a task's memory."""
+    """How many rows a new partition gets at most; this bounds a task's memory."""
 
     def blank(self) -> dict[str, Any]:
         return {"partitions": [[]], "applied": {}}
@@ -46,9 +48,15 @@ class Table(Store):
         applied: dict[str, int] = self.state["applied"]
         return applied
 
+    def version_of(self, segment: Segment) -> int | None:
+        """The segment's entry in `applied`. A merged segment is in if all that it was made of are."""
+        versions = [self.applied.get(name, -1) for name in segment.state["sources"]]
+        inherited = min(1, *versions) if versions and -1 not in versions else None
+        return self.applied.get(segment.name, inherited)
+
     def owes(self, segment: Segment) -> bool:
         """Whether the segment, or its latest parse, has yet to be applied."""
-        return bool(self.applied.get(segment.name) != segment.state["parse_version"])
+        return bool(self.version_of(segment) != segment.state["parse_version"])
 
     @property
     def stored_rows(self) -> int:
@@ -58,6 +66,8 @@ class Table(Store):
     def partitions_for(self, rows: int) -> int:
         """How many partitions there should be to hold this many rows. It never shrinks."""
         count = self.partitions
+        if rows <= count * self.partition_rows * _OVERFILL:
+            return count
         while count * self.partition_rows < rows:
             count *= 2
         return count
@@ -126,7 +136,9 @@ class KeyedTable(Table):
         if len(names) < 2:
             return self.raw(partition)
         deltas = self.folder.scan(names[1:])
-        base = self.folder.scan(names[0]).join(deltas.select(self.key), on=self.key, how="anti")
+        base = self.folder.scan(names[0]).join(
+            deltas.select(self.key), on=self.key, how="anti", maintain_order="left"
+        )
         return pl.concat([base, self._latest(deltas)])
 
     def lookup(self, keys: pl.Series, partition: int | None = None) -> pl.DataFrame:

@@ -1,0 +1,30 @@
+"""What generate's settings allow each host: how many URLs, and at what delay."""
+
+import math
+
+import polars as pl
+
+from cobnut.core.storage import Folder
+from cobnut.core.tools.hostcounts import host_variables
+from cobnut.extension_points import Configuration, Expression
+
+
+def expression_in(conf: Configuration, setting: str) -> Expression | None:
+    return Expression(conf[setting], f"{conf.origin(setting)}: {setting}") if conf[setting] else None
+
+
+def by_host(conf: Configuration, setting: str, hostdb: Folder, hosts: pl.Series) -> dict[str, float]:
+    """The setting's expression on the counts of each of these hosts, where it gives a number."""
+    if (expression := expression_in(conf, setting)) is None:
+        return {}
+    counted = host_variables(Folder(conf.get("generate.hostdb", str(hostdb))), hosts.unique())
+    values = {host: expression.evaluate(variables | {"conf": conf}) for host, variables in counted.items()}
+    return {host: value for host, value in values.items() if isinstance(value, int | float)}
+
+
+def most_urls(conf: Configuration, hostdb: Folder, hosts: pl.Series) -> pl.Series:
+    """For each of `hosts`, how many of its URLs one segment may have."""
+    limits = by_host(conf, "generate.max.count.expr", hostdb, hosts)
+    usual = conf.get_int("generate.max.count")
+    most = hosts.replace_strict(limits, default=usual, return_dtype=pl.Float64).round()
+    return most.scatter((most <= 0).arg_true(), math.inf)

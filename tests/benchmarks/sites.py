@@ -1,0 +1,84 @@
+"""Crawls of the test web, beside Scrapy. Run under `testweb run`: `python sites.py KIND LABEL`."""
+
+import itertools
+import json
+import os
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+from measure import COBNUT, measure, row
+
+from cobnut.core import Crawler
+
+SEEDS = os.environ["TESTWEB_SEEDS"]
+LOG = Path(os.environ["TESTWEB_LOG"])
+SCRAPY = [sys.executable, Path(__file__).with_name("scrapy_crawl.py"), SEEDS]
+UNTHROTTLED = ["--delay", 0, "--per-host", 8]
+SCRIPT = """
+from cobnut.core import Crawler
+settings = {"fetcher.server.delay": 0, "fetcher.threads.per.queue": 8, "crawl.index": False}
+with Crawler(%r, settings=settings) as crawler:
+    crawler.crawl(%r)
+"""
+
+
+def requests():
+    """Each request's start, end, host and status, in nginx's log so far."""
+    fields = (line.split("\t") for line in LOG.read_text().splitlines())
+    return [(float(end) - float(spent), float(end), host, status) for end, spent, host, status, *_ in fields]
+
+
+def race(work, label, *variants):
+    peer = measure(*SCRAPY, work / "peer.jsonl", "--tuned")
+    with (work / "peer.jsonl").open() as file:
+        theirs = {json.loads(line)["url"] for line in file}
+
+    def report(name, target, folder, *command):
+        cost = measure(*command)
+        with Crawler(folder) as crawler:
+            ours = {page.url for page in crawler.pages()}
+        if len(ours) < len(theirs):
+            sys.exit(f"cobnut missed pages that Scrapy found: {sorted(theirs - ours)[:5]}")
+        ratios = f"**{peer.wall / cost.wall:.1f}x** in wall time, {peer.cpu / cost.cpu:.1f}x in CPU time"
+        facts = f"{cost.wall:.1f} s against {peer.wall:.1f} s, {len(ours):,} pages"
+        facts += f", {cost.largest_mb:.0f} MB a process"
+        row(name, target, f"{ratios} ({facts})")
+
+    crawl = [*COBNUT, "crawl", "-s", SEEDS, *UNTHROTTLED]
+    name, target = label.split(": ")
+    report(name, target, work / "plain", *crawl, work / "plain", "--no-index")
+    for variant in variants:
+        kind, target = variant.split(": ")
+        if kind == "index":
+            report("The same with the index", target, work / kind, *crawl, work / kind)
+        else:
+            script = SCRIPT % (str(work / kind), SEEDS)
+            report("The same through Python", target, work / kind, sys.executable, "-c", script)
+
+
+def polite(work, label):
+    measure(*COBNUT, "crawl", "-s", SEEDS, work / "crawl", "--max-time", 90, "--no-index")
+    log, by_host = requests(), defaultdict(list)
+    for start, _, host, _ in log:
+        by_host[host].append(start)
+    gap = min(b - a for starts in by_host.values() for a, b in itertools.pairwise(sorted(starts)))
+    first = min(start for start, *_ in log)
+    rate = sum(first + 20 <= start < first + 80 for start, *_ in log) / 60
+    row(*label.split(": "), f"{rate:,.0f} requests/s from second 20 to 80; shortest gap {gap:.3f} s")
+
+
+def long(work, label):
+    cost = measure(*COBNUT, "crawl", "-s", SEEDS, work / "crawl", *UNTHROTTLED, "--no-index")
+    ends = sorted(end for _, end, _, status in requests() if status == "200")
+    tenth = len(ends) // 10
+    second, last = (tenth / (ends[n * tenth - 1] - ends[(n - 1) * tenth]) for n in (2, 10))
+    rates = f"{second:,.0f} pages/s in the second tenth, {last:,.0f} in the last"
+    facts = f"{len(ends):,} pages in {cost.wall:.0f} s; {rates}"
+    row(*label.split(": "), f"{facts}; {cost.total_mb:,.0f} MB in all, {cost.largest_mb:.0f} MB a process")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        {"race": race, "polite": polite, "long": long}[sys.argv[1]](Path(folder), *sys.argv[2:])
