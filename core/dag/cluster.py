@@ -8,7 +8,7 @@ import site
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,14 +17,27 @@ import cloudpickle
 from cobnut.extension_points import ConfigError, DagError
 
 _OBJECT_STORE_BYTES = 256 * 1024 * 1024  # only messages go through it
+_connection = ExitStack()
+_users: list[bool] = []
 
 
 @contextmanager
 def connected() -> Iterator[bool]:
-    """Be connected to Ray, and say whether the cluster is a private one, started for the purpose."""
+    """Be connected to Ray, and say whether the cluster is a private one. A process has one connection."""
+    _users.append(_users[0] if _users else _connection.enter_context(_connect()))
+    try:
+        yield _users[0]
+    finally:
+        _users.pop()
+        if not _users:
+            _connection.close()
+
+
+@contextmanager
+def _connect() -> Iterator[bool]:
     if not find_spec("ray"):
         raise ConfigError("the engine ray needs an extra: pip install 'cobnut[ray]'")
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():  # the program has its own reasons
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():  # by the program itself
         yield False
         return
     address = os.environ.get("RAY_ADDRESS", "").strip()
