@@ -4,7 +4,10 @@ from cobnut.extension_points import ConfigError, Configuration, Document, Indexi
 
 
 class MimeTypeIndexingFilter(IndexingFilter):
-    """The file's line `-` indexes only the types that it lists, and `+` all but those."""
+    """Chooses by media type which pages are indexed.
+
+    The file's line `-` indexes only the types that it lists, and `+` all but those.
+    """
 
     settings = (
         Setting("mimetype.filter.file", "mimetype-filter.txt", str, "The file that lists media types."),

@@ -35,7 +35,9 @@ class Rule:
 
 
 class ReplaceIndexingFilter(IndexingFilter):
-    """Applies `field=/pattern/replacement/flags` or `source:destination=/.../.../`, one rule a line.
+    """Rewrites fields by regular expressions.
+
+    Applies `field=/pattern/replacement/flags` or `source:destination=/.../.../`, one rule a line.
 
     A line `hostmatch=pattern` or `urlmatch=pattern` confines the rules below it; those by URL run last.
     """

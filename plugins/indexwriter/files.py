@@ -145,7 +145,10 @@ class JsonLinesIndexWriter(FileWriter):
 
 
 class CsvIndexWriter(FileWriter):
-    """One row a document. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Keeps a CSV file of the crawl.
+
+    One row a document. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
 
     suffixes = (".csv", ".tsv")
     parameters = (

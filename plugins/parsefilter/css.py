@@ -27,7 +27,9 @@ class _Rule:
 
 
 class CssParseFilter(ParseFilter):
-    """Each line is `name = selector`, or `name[] = selector` for every match rather than the first.
+    """Adds fields that are chosen by CSS selector.
+
+    Each line is `name = selector`, or `name[] = selector` for every match rather than the first.
 
     The value is the element's text, or with `selector::attr(name)` an attribute. A page with no match has no
     such field.

@@ -8,7 +8,10 @@ from .elements import text_of
 
 
 class HeadingsParseFilter(ParseFilter):
-    """Each field is named after its tag, such as `h1`."""
+    """Adds a page's headings as fields.
+
+    Each field is named after its tag, such as `h1`.
+    """
 
     settings = (
         Setting("headings", "h1,h2", list, "The tags whose text becomes a field."),

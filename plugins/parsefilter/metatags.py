@@ -6,7 +6,10 @@ from .elements import meta_tags, one_or_many
 
 
 class MetaTagsParseFilter(ParseFilter):
-    """`<meta name="Author">` becomes the field `metatag.author`; a repeated tag gives a list."""
+    """Adds meta tags as fields.
+
+    `<meta name="Author">` becomes the field `metatag.author`; a repeated tag gives a list.
+    """
 
     settings = (
         Setting("metatags.names", "description,keywords", list, "The meta tags to keep; * stands for all."),

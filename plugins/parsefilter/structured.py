@@ -17,7 +17,10 @@ _WRAPPING = re.compile(r"\A[^\[{]*(?:\[CDATA\[[^\[{]*)?")  # comment and CDATA o
 
 
 class StructuredDataParseFilter(ParseFilter):
-    """`jsonld` lists a page's JSON-LD objects. Each Open Graph property is a field, such as `og:title`."""
+    """Adds JSON-LD and Open Graph data as fields.
+
+    `jsonld` lists a page's JSON-LD objects. Each Open Graph property is a field, such as `og:title`.
+    """
 
     def filter(self, content: Content, parse: Parse) -> None:
         if parse.dom is None:

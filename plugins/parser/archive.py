@@ -24,7 +24,10 @@ _ENCRYPTED = 1
 
 
 class ZipParser(Parser):
-    """The archive's own text lists its members. Each member's URL is the archive's, `#`, and its path."""
+    """Reads zip archives, making a page of each member.
+
+    The archive's own text lists its members. Each member's URL is the archive's, `#`, and its path.
+    """
 
     content_types = ("application/zip", "application/x-zip-compressed")
     settings = (

@@ -18,7 +18,10 @@ _FOLLOWED = ("alternate", "next", "prev-archive")  # the last two page through a
 
 
 class FeedParser(Parser):
-    """A feed is one page. Its text is that of its entries, and its links lead to the entries' own pages."""
+    """Reads RSS and Atom feeds.
+
+    A feed is one page. Its text is that of its entries, and its links lead to the entries' own pages.
+    """
 
     content_types = ("application/rss+xml", "application/atom+xml", "application/rdf+xml")
 

@@ -18,7 +18,10 @@ _OPEN_XML = ("wordprocessingml.document", "spreadsheetml.sheet", "presentationml
 
 
 class OfficeParser(Parser):
-    """The format is judged by the bytes. The title is the first heading of the first level."""
+    """Reads Word, Excel, PowerPoint, OpenDocument, RTF and EPUB files.
+
+    The format is judged by the bytes. The title is the first heading of the first level.
+    """
 
     content_types = (
         *(f"application/vnd.openxmlformats-officedocument.{kind}" for kind in _OPEN_XML),

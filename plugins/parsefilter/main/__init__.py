@@ -9,7 +9,10 @@ from .markdown import MarkdownWriter
 
 
 class MainContentParseFilter(ParseFilter):
-    """Sets `main_text` and `markdown`. For a document that is not HTML, both are its text."""
+    """Finds a page's main content, as clean text and as Markdown.
+
+    Sets `main_text` and `markdown`. For a document that is not HTML, both are its text.
+    """
 
     def filter(self, content: Content, parse: Parse) -> None:
         text = markdown = parse.text
