@@ -196,7 +196,9 @@ def _updatehostdb_arguments(parser: ArgumentParser) -> None:
 
 def _updatehostdb(options: Namespace) -> None:
     kinds = {"new": options.checkNew, "known": options.checkKnown, "failed": options.checkFailed}
-    with beside(options, options.hostdb, hostdb=options.hostdb, crawldb=options.crawldb) as crawler:
+    with beside(
+        options, options.crawldb or options.hostdb, hostdb=options.hostdb, crawldb=options.crawldb
+    ) as crawler:
         counters = crawler.updatehostdb(
             recount=bool(options.crawldb),
             top_hosts=options.tophosts,

@@ -25,6 +25,7 @@ from .passes import Location, Vetting, log, undone_on_failure
 
 _CHUNK_CHARACTERS = 16 * 1024 * 1024
 _LONGEST_LINE = 1024 * 1024
+_LONGEST_RECORD = 1000  # lines
 _MOST_LISTED = 100
 _MAKE_A_DUMP = "make one with: nutch readdb CRAWLDB -dump OUT -format json"
 _ROOTS = {"url": pl.String, "origin": pl.String, "is_visited": pl.Boolean}
@@ -113,21 +114,22 @@ def _chunks(path: Path, scratch: Folder) -> Iterator[_Chunk]:
         file.read(len(mark or b""))
         text = io.TextIOWrapper(file, encoding or "utf-8", errors="replace")
         first_line, last, has_nuls = 1, "", False
-        while block := text.read(_CHUNK_CHARACTERS) + text.readline(_LONGEST_LINE):
-            if first_line == 1 and (
-                block.startswith("SEQ") or "\tVersion: " in block[:5000].partition("\n")[0]
-            ):
-                raise ConfigError(f"{path} is not a dump in JSON or CSV; {_MAKE_A_DUMP}")
+        following = text.readline(_LONGEST_LINE)
+        if following.startswith("SEQ") or "\tVersion: " in following:
+            raise ConfigError(f"{path} is not a dump in JSON or CSV; {_MAKE_A_DUMP}")
+        while following:
+            block = following + text.read(_CHUNK_CHARACTERS) + text.readline(_LONGEST_LINE)
             # A chunk ends with a whole record, which in CSV may have several lines.
-            for _ in range(1000):
-                if block[-100:].rstrip().endswith(('"', "}", "|||", ",", ";")):
-                    break
-                block += text.readline(_LONGEST_LINE)
+            rest = [following := text.readline(_LONGEST_LINE)]
+            while following and not nutchdump.RECORD_START.match(following) and len(rest) < _LONGEST_RECORD:
+                rest.append(following := text.readline(_LONGEST_LINE))
+            block += "".join(rest[:-1])
             has_nuls = has_nuls or "\0" in block
             scratch.put(name := unique_name("dump", ".txt"), (last + block).encode(), durable=False)
             lines, repeated = block.count("\n"), last.count("\n")
             yield _Chunk(str(path), name, first_line - repeated, lines + 1, repeated, has_nuls)
-            first_line, last = first_line + lines, block[block.rfind('\n"') + 1 :] if '\n"' in block else ""
+            first_line += lines
+            last = block[start:] if (start := f"\n{block}".rfind('\n"')) >= 0 else ""
 
 
 def import_dump(

@@ -55,9 +55,25 @@ _JAVA_DATE = re.compile(r"\w{3} (\w{3} \d\d \d\d):(\d\d):(\d\d) (\S+) (\d{4})")
 _HOURS_EAST = {
     name: hours
     for hours, names in {
-        -10: "HST", -9: "AKST", -8: "PST AKDT", -7: "MST PDT", -6: "MDT", -5: "EST CDT", -4: "EDT",
-        -3: "BRT ART", 0: "UTC GMT WET", 1: "CET WEST BST", 2: "CEST EET SAST", 3: "EEST MSK TRT",
-        7: "ICT WIB", 8: "HKT SGT AWST", 9: "JST KST", 10: "AEST", 11: "AEDT", 12: "NZST", 13: "NZDT",
+        -10: "HST",
+        -9: "AKST",
+        -8: "PST AKDT",
+        -7: "MST PDT",
+        -6: "MDT",
+        -5: "EST CDT",
+        -4: "EDT",
+        -3: "BRT ART",
+        0: "UTC GMT WET",
+        1: "CET WEST BST",
+        2: "CEST EET SAST",
+        3: "EEST MSK TRT",
+        7: "ICT WIB",
+        8: "HKT SGT AWST",
+        9: "JST KST",
+        10: "AEST",
+        11: "AEDT",
+        12: "NZST",
+        13: "NZDT",
     }.items()
     for name in names.split()
 }
@@ -155,12 +171,8 @@ def _records(lines: Sequence[str], first: int) -> Iterator[tuple[int, str]]:
     """Metadata in CSV, such as an exception's message, may go on over several lines."""
     start, held = 0, list[str]()
     for number, line in enumerate(lines, first):
-        if (
-            held
-            and held[0].startswith('"')
-            and not held[-1].rstrip().endswith('"')
-            and not RECORD_START.match(line)
-        ):
+        is_open = held and held[0].startswith('"') and not held[-1].rstrip().endswith(('|||"', '""'))
+        if is_open and not (RECORD_START.match(line) or _HEADER.match(line)):
             held.append(line)
             continue
         if held:

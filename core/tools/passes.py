@@ -128,7 +128,8 @@ def collect(context: Context, dag: DAG, last: Vertex, take: Callable[[int, Any],
 
     dag.add(attrs.evolve(last, processor=partial(_boxed, last.processor), on_commit=hand_over))
     if rows > _FEW_ROWS:
-        context.run(dag)
+        is_spread = context.executor.engine.is_remote
+        context.run(dag, context.folders.root / "scratch" if is_spread else None)
     else:
         Executor("inline", shared=context.runtime, attempts=1).run(dag)
 
@@ -148,7 +149,7 @@ def summarize(
     total: list[pl.DataFrame] = []
 
     def fold(_: int, piece: pl.DataFrame) -> None:
-        total[:] = [combine(pl.concat([*total, piece]))]
+        total[:] = [combine(pl.concat([*total, piece], how="vertical_relaxed"))]
 
     vertex = Vertex(name, lambda task: summary(scan(task)).collect(), splits=partitions_of(tables))
     # Summing a few columns costs a tenth of what other passes do.
@@ -164,8 +165,12 @@ def write_text(output: Location, name: str, pieces: Iterable[bytes]) -> None:
     """Scripts read the one file that Nutch writes, so the driver writes one however many tasks there are."""
     from cobnut.core.export import opened
 
-    with new_output(Folder(output)), opened(Path(output, name)) as file:
-        file.writelines(pieces)
+    with new_output(folder := Folder(output)), tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch if folder.is_remote else output, name)
+        with opened(path) as file:
+            file.writelines(pieces)
+        if folder.is_remote:
+            folder.upload(name, path)
 
 
 def in_order(context: Context, dag: DAG, last: Vertex, rows: int) -> Iterator[Any]:

@@ -28,7 +28,7 @@ SECTIONS = {
 }
 """With their headings in `-get` and in `-dump`."""
 
-_TEXTS = {"url": pl.String, "section": pl.Enum(list(SECTIONS)), "text": pl.String}
+_TEXTS = pl.Schema({"url": pl.String(), "section": pl.Enum(list(SECTIONS)), "text": pl.String()})
 _LABELS = {outcome.value: outcome.label for outcome in Outcome} | {65: "signature", 67: "linked"}
 _BYTES_A_TASK = 32 * 1024 * 1024
 
@@ -72,7 +72,7 @@ class Reader:
     """Turns records into rows of `_TEXTS`."""
 
     folder: Folder
-    skip: Collection[str] = attrs.field(converter=frozenset)
+    skip: Collection[str]
     recode: bool
     url: str | None = None
 
@@ -89,7 +89,7 @@ class Reader:
         if parts is not None:
             makers = {name: getattr(self, f"_{name}") for name in SECTIONS if name != "generate"}
         frames = [
-            make(segment, parts).select("url", section=pl.lit(name), text="text").cast(pl.Schema(_TEXTS))
+            make(segment, parts).select("url", section=pl.lit(name), text="text").cast(_TEXTS)
             for name, make in makers.items()
             if name not in self.skip
         ]

@@ -48,7 +48,7 @@ class HostUpdate:
 
     recount: bool = True
     top_hosts: Location | None = None
-    check: frozenset[str] = attrs.field(default=frozenset(), converter=frozenset)
+    check: frozenset[str] = frozenset()
     """Which hosts' names to look up: some of `CHECKS`."""
     force: bool = False
     vetting: Vetting = attrs.Factory(Vetting)
