@@ -28,6 +28,7 @@ from .api.jobs import Jobs
 from .api.watching import Watching
 from .config.layers import ConfFolders
 from .history import Recorder
+from .mirror import readable
 from .runtime import Runtime
 from .steps.context import Context
 from .store.layout import CrawlFolders
@@ -250,7 +251,7 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         searchers = self.context.runtime.chain(Searcher)
         if not searchers:
             raise self.conf.error("plugin.includes", "no enabled plugin can search; add indexer-local")
-        return list(searchers[0].search(str(self.folders.index), query, limit, offset))
+        return list(searchers[0].search(readable(self.folders.index), query, limit, offset))
 
     def export(self, output: Location | BinaryIO, what: str = "pages", format: str = "jsonl") -> int:
         """Write pages, urls or links to a file, and return how many."""

@@ -40,7 +40,9 @@ def share(matches):
 def test_three_rounds_match_nutch(site, tmp_path):
     need(GOLDEN.is_dir() and os.geteuid() == 0, "../shared and root")
     command = [SHARED / "testweb", "run", "--sites", site, "--", "bash", "-c", SCRIPT % shlex.join(COBNUT)]
-    subprocess.run(command, cwd=tmp_path, env=os.environ | {"NUTCH_CONF_DIR": str(GOLDEN / "conf")}, check=True)
+    subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"NUTCH_CONF_DIR": str(GOLDEN / "conf")}, check=True
+    )
 
     def export(what):
         lines = cobnut("export", tmp_path / "crawl", "--what", what).stdout.split("\n")
@@ -49,7 +51,10 @@ def test_three_rounds_match_nutch(site, tmp_path):
     ours, theirs = export("urls"), golden(f"{site}.crawldb.tsv")
     common = ours.keys() & theirs.keys()
     assert sum(ours[url]["status"] == theirs[url]["status"] for url in common) >= 0.995 * len(ours | theirs)
-    assert share(ours[url]["score"] == pytest.approx(float(theirs[url]["score"]), rel=1e-3) for url in common) >= 0.99
+    assert (
+        share(ours[url]["score"] == pytest.approx(float(theirs[url]["score"]), rel=1e-3) for url in common)
+        >= 0.99
+    )
 
     pages, expected = export("pages"), golden(f"{site}.pages.tsv")
     titled = {url: row for url, row in expected.items() if row["title"]}

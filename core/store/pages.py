@@ -61,7 +61,7 @@ def is_stored_in(segments: Mapping[str, Folder] | Folder) -> pl.Expr:
 
 
 def relocated(pointers: pl.DataFrame, segments: Mapping[str, Folder] | Folder) -> pl.DataFrame:
-    """Pointers to segments that a merged one has replaced lead there, once for each part that may have them."""
+    """Pointers to segments that were merged lead to the merged one, once for each part that may hold them."""
     homes = _by_name(segments)
     is_away = ~pointers["segment"].is_in(list(homes)).fill_null(True)
     if not is_away.any():

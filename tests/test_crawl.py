@@ -1,0 +1,167 @@
+"""A crawl from end to end, through the command line and through Python."""
+
+import json
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from cobnut.core import Crawler
+from cobnut.core.testing import Reply
+from cobnut.extension_points import LockedError, Status
+from support import QUICK, cobnut, html
+
+PAGES = {
+    "/": html("Home", "Welcome.", ("/nuts", "hazel orchard"), "/docs/a", "/missing", "/logo.png"),
+    "/nuts": html("Nuts", "A cobnut is a cultivated filbert.", "/"),
+    "/docs/a": html("A", "First chapter.", "b", "/nuts"),
+    "/docs/b": html("B", "Second chapter.", "c"),
+    "/docs/c": html("C", "Third chapter."),
+}
+
+
+def lines(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def titles(crawler):
+    return sorted(page.title for page in crawler.pages())
+
+
+def test_the_command_line_crawls_searches_and_exports(serve, tmp_path):
+    site, folder = serve(PAGES), tmp_path / "crawl"
+    done = cobnut("crawl", "-s", site.url(), folder, "--delay", 0)
+    assert done.stdout == ""
+    assert "5 pages fetched in 4 rounds" in done.stderr
+    assert "1 HTTP 404" in done.stderr
+    assert sorted(site.paths) == sorted([*PAGES, "/missing"])
+    assert site.requests[0].headers["User-Agent"].startswith("cobnut/")
+    assert lines(cobnut("search", folder, "filbert", "--json"))[0]["url"] == site.url("/nuts")
+    assert {hit["title"] for hit in lines(cobnut("search", folder, "orchard", "--json"))} == {"Home", "Nuts"}
+    statuses = {row["url"]: row["status"] for row in lines(cobnut("export", folder, "--what", "urls"))}
+    assert statuses == {site.url(path): "db_fetched" for path in PAGES} | {site.url("/missing"): "db_gone"}
+    assert "Nothing is due" in cobnut("crawl", "-s", site.url(), folder).stderr
+    assert len(site.paths) == 6
+
+
+def test_rounds_continue_where_they_stopped(serve, crawl):
+    site = serve(PAGES)
+    assert [(report.number, report.fetched) for report in crawl(site.url(), rounds=2).reports] == [
+        (1, 1),
+        (2, 2),
+    ]
+    assert [report.number for report in crawl().reports] == [3, 4]
+    assert len(site.paths) == len(set(site.paths))
+
+
+@pytest.mark.parametrize(
+    ("seed", "settings", "expected"),
+    [
+        ("/", {"crawl.max.depth": 1}, ["A", "Home", "Nuts"]),
+        ("/docs/a", {"crawl.scope": "path"}, ["A", "B", "C"]),
+        ("/docs/a", {"crawl.max.pages": 2}, ["A", "B"]),
+    ],
+)
+def test_limits(serve, crawl, seed, settings, expected):
+    assert titles(crawl(serve(PAGES).url(seed), settings=settings)) == expected
+
+
+def test_the_best_urls_go_first(serve, crawl):
+    site = serve({"/": html("", "", "/once", "/twice", "/twice"), "*": "x"})
+    crawl(site.url(), rounds=2, settings={"crawl.top.n": 1})
+    assert site.paths == ["/", "/twice"]
+
+
+def test_another_host_is_left_alone(serve, crawl):
+    other = serve({"/": "elsewhere"})
+    crawler = crawl(serve({"/": html("Home", "", other.url())}).url())
+    assert other.requests == []
+    assert crawler.reports[0].counters["refused"] == {"out of scope (crawl.scope)": 1}
+
+
+def test_engines_and_partitions_give_the_same_crawl(serve, crawl, monkeypatch):
+    from cobnut.core.store.crawldb import CrawlDb
+    from cobnut.core.store.linkdb import LinkDb
+
+    pages = {
+        f"/{n}": html(f"Page {n}", f"w{n % 50}", *(f"/{n * k % 61}" for k in (2, 3, 7))) for n in range(61)
+    }
+    site = serve(pages)
+
+    def outcome(crawler):
+        datums = sorted((datum.url, datum.status, datum.score, datum.signature) for datum in crawler.urls())
+        return datums, crawler.inlinks(site.url("/6")), [(hit.url, hit.title) for hit in crawler.search("w6")]
+
+    expected = outcome(crawl(site.url("/1"), folder="local", settings={"dag.engine": "local"}))
+    assert len(expected[0]) == 60
+    monkeypatch.setattr(CrawlDb, "partition_rows", 10)
+    monkeypatch.setattr(LinkDb, "partition_rows", 200)
+    split = crawl(site.url("/1"), folder="split")
+    assert CrawlDb(split.folders.crawldb).partitions >= 8
+    assert outcome(split) == expected
+
+
+def test_duplicates_stay_in_the_export_and_leave_the_index(serve, crawl):
+    site = serve({"/": html("", "", "/a", "/longer"), "*": html("Twin", "mirrored words")})
+    crawler = crawl(site.url())
+    assert {datum.url for datum in crawler.urls() if datum.status is Status.DUPLICATE} == {
+        site.url("/longer")
+    }
+    assert [hit.url for hit in crawler.search("mirrored")] == [site.url("/a")]
+    assert titles(crawler) == ["", "Twin", "Twin"]
+    site.pages["/a"] = Reply(status=410)
+    assert [hit.url for hit in crawl(refresh=True).search("mirrored")] == [site.url("/longer")]
+
+
+def test_stop_ends_the_run_and_the_rest_stays_due(serve, tmp_path):
+    site = serve({"/": html("", "", *(f"/{n}" for n in range(200))), "*": lambda seen: html(seen.path)})
+    with Crawler(tmp_path, settings={"fetcher.server.delay": 0.05}) as crawler:
+        site.pages["/1"] = lambda seen: threading.Thread(target=crawler.stop).start() or "x"
+        crawler.crawl(site.url())
+        assert 1 < len(list(crawler.pages())) < 200
+    with Crawler(tmp_path, settings=QUICK) as crawler:
+        crawler.crawl()
+        assert len(list(crawler.pages())) == 201
+
+
+def test_a_second_writer_is_refused_and_a_reader_is_not(serve, crawl, tmp_path):
+    with Crawler(tmp_path / "crawl", settings=QUICK | {"dag.engine": "inline"}) as first:
+        first.inject(serve(PAGES).url())
+        for _ in first.rounds(1):
+            with pytest.raises(LockedError, match="is being written by process"):
+                crawl()
+            assert len(lines(cobnut("export", tmp_path / "crawl"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["crawl", "nowhere"], "give it some seeds"),
+        (["crawl", "-s", "seeds.txt", "nowhere"], "seeds.txt is neither a URL nor a seed file"),
+        (["crawl", "-s", "http://127.0.0.1/", "nowhere", "--per-host", "0"], "expected at least 1"),
+        (["crawl", "nowhere", "--max-time", "soon"], "expected a time"),
+        (["export", "nowhere"], "there is no crawl database"),
+        (["search", "nowhere", "x"], "there is no search index"),
+        (["serach"], "did you mean search?"),
+    ],
+)
+def test_mistakes_get_a_message_and_create_nothing(tmp_path, arguments, message):
+    assert message in cobnut(*arguments, status=1, cwd=tmp_path).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_crawl_that_fetched_nothing_says_why(serve, tmp_path):
+    site = serve({"/robots.txt": "User-agent: *\nDisallow: /"})
+    assert "robots.txt, line 2" in cobnut("crawl", "-s", site.url(), tmp_path / "crawl", status=1).stderr
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["search", "crawl", "x"]])
+def test_quick_commands_import_nothing_slow(tmp_path, arguments):
+    script = "import sys\nfrom cobnut.core.cli import main\nmain(sys.argv[1:])\nprint(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], cwd=tmp_path, capture_output=True, text=True
+    )
+    modules = done.stdout.split()
+    assert "cobnut.core.cli" in modules
+    assert {"polars", "aiohttp", "httpx", "rich"}.isdisjoint(modules)

@@ -1,0 +1,139 @@
+"""The steps alone, with bin/nutch's arguments, and the options of bin/crawl."""
+
+from pathlib import Path
+
+import pytest
+
+from cobnut.core import Crawler
+from cobnut.core.store.segment import LIST, Segment
+from support import QUICK, cobnut, html
+
+INLINE = ("-D", "dag.engine=inline", "-Dfetcher.server.delay=0")
+URLS = [f"http://{host}.example/{number}" for host in "ab" for number in range(4)]
+
+
+@pytest.fixture
+def opened(tmp_path):
+    return lambda **settings: Crawler(
+        tmp_path / "crawl", settings=QUICK | {"dag.engine": "inline"} | settings
+    )
+
+
+def listed(segment):
+    return Segment(segment).read("list", LIST)["url"].to_list()
+
+
+def test_a_life_cycle_with_stores_anywhere(serve, tmp_path):
+    site = serve({"/": html("Home", "", ("/a", "hazel")), "/a": html("A", "words")})
+
+    def run(*arguments, status=0):
+        return cobnut(*arguments, *INLINE, cwd=tmp_path, status=status).stdout.strip()
+
+    run("inject", "c/db", site.url())
+    for _ in range(2):
+        segment = run("generate", "c/db", "c/segs", "-TOPN", 5, "-numFetchers", 1, "-noFilter")
+        run("parse", segment, status=1)
+        run("fetch", segment, "-threads", 2)
+        run("parse", segment)
+        run("updatedb", "c/db", segment)
+    run("generate", "c/db", "c/segs", status=1)
+    run("invertlinks", "c/links", "-dir", "c/segs")
+    run("dedup", "c/db")
+    run("index", "c/db", "-linkdb", "c/links", "-dir", "c/segs", "-deleteGone")
+    assert site.url("/a") in run("search", "c", "hazel words")
+    assert site.paths == ["/", "/a"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [(["inject"], 255), (["generate", "x", "y"], 255), (["fetch", "x"], 255), (["dedup"], 1), ([], 1)],
+)
+def test_exit_codes(tmp_path, arguments, status):
+    assert cobnut(*arguments, status=status, cwd=tmp_path).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_repeating_a_step_changes_nothing(serve, opened):
+    site = serve({"/": html("Home", "", "/a", "/b")})
+    with opened() as crawler:
+        crawler.inject(site.url())
+        segment = crawler.generate()
+        states = []
+        for _ in range(2):
+            crawler.inject(site.url())
+            for step in (crawler.fetch, crawler.parse, crawler.updatedb, crawler.invertlinks):
+                step(segment)
+            states.append((list(crawler.urls()), crawler.inlinks(site.url("/a"))))
+    assert states[0] == states[1]
+    assert [datum.score for datum in states[0][0]] == [1, 0.5, 0.5]
+    assert site.paths == ["/"]
+
+
+def test_seed_fields_and_known_urls(opened):
+    with opened() as crawler:
+
+        def inject(line, **options):
+            crawler.inject(f"http://a.example/\t{line}", **options)
+            (datum,) = crawler.urls()
+            return datum.score, datum.interval, datum.metadata
+
+        assert inject("nutch.score=2\tnutch.fetchInterval=60\ta=1") == (2, 60, {"a": "1"})
+        assert inject("nutch.score=3\tb=2") == (2, 60, {"a": "1"})
+        assert inject("nutch.score=3\tb=2", update=True) == (3, 60, {"a": "1", "b": "2"})
+        assert inject("c=3", overwrite=True) == (1, 2_592_000, {"c": "3"})
+
+
+def test_generate_caps_hosts_and_overflows_into_further_segments(opened):
+    with opened(**{"generate.max.count": 3}) as crawler:
+        crawler.inject(URLS)
+        lists = [listed(segment) for segment in crawler.generate_many(5)]
+    assert [len(urls) for urls in lists] == [6, 2]
+    assert sorted(lists[0] + lists[1]) == URLS
+
+
+def test_generate_marks_urls_if_asked(opened):
+    with opened(**{"generate.update.crawldb": True}) as crawler:
+        crawler.inject(URLS)
+        assert sorted(listed(crawler.generate(5)) + listed(crawler.generate(5))) == URLS
+        assert crawler.generate() is None
+
+
+def test_generate_by_expressions(opened):
+    rules = {
+        "generate.max.count.expr": "unfetched > 4 ? 1 : 3",
+        "generate.fetch.delay.expr": "unfetched * 100",
+    }
+    with opened(**rules) as crawler:
+        crawler.inject([*URLS, "http://b.example/best\tnutch.score=9"])
+        assert listed(crawler.generate(expression="score > 5")) == ["http://b.example/best"]
+        crawler.updatehostdb()
+        segment = crawler.generate()
+    assert listed(segment) == ["http://b.example/best", *URLS[:3]]
+    assert Segment(segment).state["delays"] == {"a.example": 0.4, "b.example": 0.5}
+
+
+def test_changed_filters_hold_back_known_urls_or_remove_them(opened, tmp_path):
+    with opened() as crawler:
+        crawler.inject(URLS)
+    rules = "-//a\\.\n+."
+    with opened(**{"urlfilter.regex.rules": rules}) as crawler:
+        assert listed(crawler.generate()) == URLS[4:]
+        assert crawler.owed == {"filtered by urlfilter-regex": 4}
+        assert listed(crawler.generate(filter=False)) == URLS
+        options = ("-filterNormalizeAll", f"-Durlfilter.regex.rules={rules}", *INLINE)
+        cobnut("inject", crawler.folders.crawldb, URLS[4], *options)
+        assert [datum.url for datum in crawler.urls()] == URLS[4:]
+
+
+def test_the_options_of_bin_crawl(serve, tmp_path):
+    site = serve({"/": html("", "", "/a", "/b"), "*": lambda seen: html(seen.path)})
+    site.pages["/map.txt"] = site.url("/listed")
+    options = ["--size-fetchlist", 1, "--num-threads", 2, "--num-tasks", 1, "--dedup-group", "host", *INLINE]
+    cobnut("crawl", "-i", "-s", site.url(), "--hostdbupdate", *options, "c", 2, cwd=tmp_path)
+    assert site.paths == ["/", "/a"]
+    Path(tmp_path, ".STOP").touch()
+    assert ".STOP" in cobnut("crawl", *options, "c", -1, cwd=tmp_path).stderr
+    assert site.paths == ["/", "/a"]
+    Path(tmp_path, ".STOP").unlink()
+    cobnut("crawl", "-sm", site.url("/map.txt"), "-w", "0.1s", *options, "c", 4, cwd=tmp_path)
+    assert sorted(site.paths[2:]) == ["/b", "/listed", "/map.txt"]
