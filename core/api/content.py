@@ -66,7 +66,7 @@ class ContentTools(CrawlerBase):
 
         paths = list(map(Path, [files] if isinstance(files, str | os.PathLike) else files))
         segment, counters = import_warc(self.context, paths, filter=filter, salvage=salvage)
-        if parse:
+        if parse and segment.exists:
             with self.context.writing(self.folders.crawldb, segment.folder):
                 counters.merge(parse_anew(self.context, segment))
                 counters.merge(apply(self.context, [segment.folder]))

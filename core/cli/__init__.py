@@ -15,7 +15,7 @@ from .common import add_common_arguments, printable
 
 _GROUPS = {
     "Crawl, and look at the result": ("crawling", "reading", "watching", "jobs"),
-    "Plugins and settings": ("setup",),
+    "Plugins and settings": ("setup", "configuring"),
     "The steps of a round, as bin/nutch takes them": ("steps",),
     "Nutch's other tools, and more": ("databases", "content"),
 }

@@ -7,7 +7,7 @@ import attrs
 
 from cobnut.extension_points import Command, ConfigError, StoreError
 
-from . import checkers, configuring
+from . import checkers
 from .common import count, open_crawler, print_counters, print_json, printable
 from .steps import add_flags, add_segments, beside, nutch_command, segments_of
 
@@ -148,5 +148,4 @@ COMMANDS = [
     Command("preview", "Show what changed URL rules would do to a crawl.", _preview, _preview_arguments),
     Command("reparse", "Parse the stored content again, with no fetch.", _reparse, _reparse_arguments),
     *checkers.COMMANDS,
-    *configuring.COMMANDS,
 ]

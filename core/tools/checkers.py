@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 import attrs
-import polars as pl
 
 from cobnut.core.calls import PluginFailure, call
 from cobnut.core.fetching.policy import robot_names
@@ -26,7 +25,7 @@ from cobnut.core.store.crawldb import CrawlDb
 from cobnut.core.store.hostdb import HostDb
 from cobnut.core.store.layout import CrawlFolders
 from cobnut.core.store.pages import header_dict
-from cobnut.core.store.segment import IS_RESULT, Kind, Outcome, Segment, frame_of, now_ms
+from cobnut.core.store.segment import IS_RESULT, Outcome, Segment, frame_of, now_ms
 from cobnut.extension_points import (
     CobnutError,
     ConfigError,
@@ -140,16 +139,15 @@ class Checker:
                 )
             fetch(context, segments[0].folder)
             records = Segment(segments[0].folder).scan("fetch").collect()
-        results = records.filter(IS_RESULT)
-        if results.is_empty():
-            reasons = records.filter(pl.col("kind") != Kind.PAGE.value)["host_reason"].drop_nulls()
-            raise CheckFailed(f"Fetch failed: {shown(url)}: {reasons.last() or 'no answer'}")
+        put_off = "; ".join(records["host_reason"].drop_nulls().unique())
+        if (results := records.filter(IS_RESULT)).is_empty():
+            raise CheckFailed(f"Fetch failed: {shown(url)}: {put_off or 'no answer'}")
         last = results.row(-1, named=True)
         if last["outcome"] == Outcome.SUCCESS:
             return last
         reason = last["reason"] or f"HTTP {last['code']}"
         if last["location"]:
-            hint = last["refused"] or "not followed; see -followRedirects"
+            hint = last["refused"] or put_off or "not followed; see -followRedirects"
             reason += f", a redirect to {last['location']} ({hint})"
         raise CheckFailed(f"Fetch failed: {shown(last['url'])}: {reason}")
 

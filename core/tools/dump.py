@@ -26,6 +26,13 @@ def stored_parts(folder: Folder) -> Iterator[tuple[Segment, StoredPart]]:
             yield segment, part
 
 
+def require_sound(folders: Sequence[Folder]) -> None:
+    """Open every file of responses, so that damage shows before anything is written."""
+    for folder in folders:
+        for segment, part in stored_parts(folder):
+            segment.scan("fetch", [part]).select(pl.len()).collect()
+
+
 def _stem_and_extension(url: str) -> tuple[str, str]:
     stem, extension = splitext(path_for(url.partition("?")[0]).rpartition("/")[2])
     return stem[:32], extension[:6] or ".html"

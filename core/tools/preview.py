@@ -49,7 +49,7 @@ def preview(context: Context, examples: int) -> list[Change]:
             Edge("stored", "compare", Movement.SCATTER_GATHER, "becomes", "changes"),
             Edge("refused", "compare", Movement.SCATTER_GATHER, "becomes", "changes"),
         )
-        partials = pl.concat(context.run(dag).results("compare"))
+        partials = pl.concat([part.result for part in context.run(dag).parts["compare"]])
     totals = partials.group_by("action", "rule").agg(
         pl.col("count").sum(), pl.col("examples").explode().drop_nulls().sort().head(examples)
     )

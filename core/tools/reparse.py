@@ -20,6 +20,8 @@ from cobnut.core.store.crawldb import CrawlDb
 from cobnut.core.store.segment import Segment, StoredPart
 from cobnut.extension_points import DAG, Configuration, Counters, Task, Vertex
 
+from .dump import require_sound
+
 
 def scope_now(conf: Configuration, db: CrawlDb) -> tuple[str, pl.DataFrame]:
     """The scope's mode and roots. Unless crawl.scope is set, the mode is that of the last run."""
@@ -33,6 +35,7 @@ def scope_now(conf: Configuration, db: CrawlDb) -> tuple[str, pl.DataFrame]:
 def reparse(context: Context, folders: Sequence[Folder]) -> Counters:
     CrawlDb(context.folders.crawldb).require()
     segments = [segment for folder in folders if (segment := Segment(folder).require()).state["fetched"]]
+    require_sound(folders)
     counters = Counters()
     with Stores.writing(context):
         mode, roots = scope_now(context.conf, CrawlDb(context.folders.crawldb))
@@ -41,35 +44,36 @@ def reparse(context: Context, folders: Sequence[Folder]) -> Counters:
             with context.writing(segment.folder):
                 segment.refresh()
                 file = segment.folder.write_table("roots", roots)
-                segment.commit(scope=mode, roots_id=file, files=segment.state["files"] | {"roots": file})
-                counters.merge(parse_anew(context, segment))
+                scope = {"scope": mode, "roots_id": file, "files": segment.state["files"] | {"roots": file}}
+                counters.merge(parse_anew(context, segment, **scope))
         return (
             counters.merge(apply(context, [segment.folder for segment in segments])) if segments else counters
         )
 
 
-def parse_anew(context: Context, segment: Segment) -> Counters:
-    """The earlier parse stays until the whole new one takes its place, in one commit."""
+def parse_anew(context: Context, segment: Segment, **changes: object) -> Counters:
+    """The earlier parse stays until the whole new one replaces it, in one commit with `changes`."""
+    segment.state |= changes
     timeout = context.conf.get_limit("parser.timeout")
     limit = timeout if math.isfinite(timeout) else None
-    vertex = Vertex("parse", partial(_parse_part, segment.folder), splits=segment.parts, item_timeout=limit)
+    vertex = Vertex("parse", partial(_parse_part, segment), splits=segment.parts, item_timeout=limit)
     try:
         run = context.run(DAG(f"parse {segment.name}").add(vertex))
         context.watch.check(run.counters, nothing_stored=False)
         segment.commit(
-            parts={part.name: attrs.asdict(part) for part in run.results("parse")},
+            parts={part.result.name: attrs.asdict(part.result) for part in run.parts["parse"]},
             counters=segment.state["counters"] | {"parse": run.counters},
             parsed=True,
             parse_version=segment.state["parse_version"] + 1,
         )
     finally:
-        segment.sweep()
+        Segment(segment.folder).sweep()
     return run.counters
 
 
-def _parse_part(folder: Folder, task: Task) -> StoredPart:
+def _parse_part(segment: Segment, task: Task) -> StoredPart:
     runtime: Runtime = task.shared
-    segment, part = Segment(folder), task.split
+    folder, part = segment.folder, task.split
     normalize, filter = (runtime.conf.get_bool(f"parse.{step}.urls") for step in ("normalize", "filter"))
     judge = runtime.service(Scopes).judge(segment, "outlink", normalize=normalize, filter=filter)
     parser = PartParser(task, judge, for_sitemaps=segment.state["for_sitemaps"])

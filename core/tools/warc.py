@@ -10,7 +10,6 @@ from contextlib import closing
 from datetime import UTC, datetime
 from hashlib import sha1
 from http.client import responses
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import uuid4
@@ -28,7 +27,7 @@ from cobnut.core.store.pages import header_dict
 from cobnut.core.store.segment import IS_RESULT, Segment, now_ms, segment_names
 from cobnut.extension_points import Counters, host_of, load_json, path_of, site_of
 
-from .dump import HAS_BODY, stored_parts
+from .dump import HAS_BODY, require_sound, stored_parts
 
 Row = Mapping[str, Any]
 
@@ -179,8 +178,7 @@ def write_archives(
 
 
 def export_segments(segments: Sequence[Folder], folder: Path, options: Archiving) -> Counters:
-    for segment, part in chain.from_iterable(map(stored_parts, segments)):
-        segment.scan("fetch", [part]).select(pl.len()).collect()  # damage shows before a file is written
+    require_sound(segments)
     archives = [(folder / f"{segment.name}.warc.gz", [segment]) for segment in segments]
     return write_archives(archives, folder / "index.cdxj", options)
 

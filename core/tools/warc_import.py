@@ -26,6 +26,7 @@ from cobnut.extension_points import (
     Edge,
     Movement,
     Response,
+    Status,
     StoreError,
     Task,
     Vertex,
@@ -42,6 +43,7 @@ log = logging.getLogger("cobnut")
 _HEAD_BYTES = 1 << 20
 _AT_ONCE = 2000
 _CAPTURES = {"url": pl.String, "time": pl.Int64, "has_body": pl.Boolean, "file": pl.Int32, "number": pl.Int64}
+_WITHOUT_PAGE = [Status.GONE.value, Status.REDIR_PERM.value, Status.REDIR_TEMP.value]
 # One link from a seed, so that importing a site does not bring it into the crawl's scope.
 _BLANK = {"status": 1, "depth": 1, "sitemap": False, "stored": True} | dict.fromkeys(
     ("due", "retries", "modified_at", "hops", "rest_until", "off_until", "penalty", "crawl_delay"), 0
@@ -56,6 +58,7 @@ def _exchange(response: Response) -> Exchange:
 class Importing:
     """The processors. Each file is read twice, so that nothing is written until all have proved sound."""
 
+    db: CrawlDb
     segment: Folder
     filter: bool
     salvage: bool
@@ -82,24 +85,33 @@ class Importing:
         captures = task.read("captures", _CAPTURES)
         latest = captures.sort("time", "has_body", "file", "number").unique("url", keep="last")
         task.counters.add("skipped", "an earlier capture", captures.height - latest.height)
-        task.write("latest", latest)
+        known = self.db.lookup(latest["url"]).select("url", "fetched_at", "segment", "status")
+        latest = latest.join(known, on="url", how="left")
+        # A database that came from Nutch knows of fetches whose content only the archive has.
+        is_settled = pl.col("segment").is_not_null() | pl.col("status").is_in(_WITHOUT_PAGE)
+        new = latest.filter(~(is_settled & (pl.col("fetched_at") >= pl.col("time"))).fill_null(False))
+        task.counters.add("skipped", "no newer than the crawl's own", latest.height - new.height)
+        time, is_known = pl.max_horizontal("time", "fetched_at"), pl.col("status").is_not_null()
+        task.write("latest", new.select("file", "number", "url", time=time, is_known=is_known))
         return latest.height
 
     def store(self, task: Task) -> list[StoredPart]:
-        urls = dict(task.read("latest", _CAPTURES).select("number", "url").iter_rows())
+        wanted = {
+            row["number"]: row for frame in task.frames("latest") for row in frame.iter_rows(named=True)
+        }
         limit = task.shared.conf.get_limit("http.content.limit")
         parts, rows, size = [], [], 0
-        for record in records(task.split, 2 * limit + _HEAD_BYTES, lambda message: None) if urls else ():
+        for record in records(task.split, 2 * limit + _HEAD_BYTES, lambda message: None) if wanted else ():
             task.guard(None)
-            if (url := urls.pop(record.number, None)) and (response := record.head()):
-                rows.append(self._row(task, url, record.time, decoded(response, limit)))
+            if (capture := wanted.pop(record.number, None)) and (response := record.head()):
+                rows.append(self._row(task, capture, decoded(response, limit)))
                 size += rows[-1]["size"]
-                if size >= PART_BYTES or len(rows) >= _AT_ONCE or not urls:
+                if size >= PART_BYTES or len(rows) >= _AT_ONCE or not wanted:
                     count(rows, task.counters)
                     file = self.segment.write_table("fetch", frame_of(rows, FETCH))
                     parts.append(StoredPart(file, file, size))
                     rows, size = [], 0
-        if urls:
+        if wanted:
             raise StoreError(f"{task.split} changed while it was being read")
         return parts
 
@@ -121,13 +133,16 @@ class Importing:
         verdicts = gate.normalize(Verdicts(urls), "inject")
         return gate.filter(verdicts) if self.filter else verdicts
 
-    def _row(self, task: Task, url: str, time: int, response: Response) -> dict[str, Any]:
+    def _row(self, task: Task, capture: dict[str, Any], response: Response) -> dict[str, Any]:
         runtime: Runtime = task.shared
-        conf, exchange = runtime.conf, _exchange(response)
+        conf, url, exchange = runtime.conf, capture["url"], _exchange(response)
         row = exchange.record() | _BLANK
-        row.update(url=url, origin=origin_of(url), queue=host_of(url), fetched_at=time)
+        row.update(url=url, origin=origin_of(url), queue=host_of(url), fetched_at=capture["time"])
         row.update(
-            score=conf.get_float("db.score.injected"), interval=conf.get_int("db.fetch.interval.default")
+            score=0.0
+            if capture["is_known"]
+            else conf.get_float("db.score.injected"),  # none is handed on twice
+            interval=conf.get_int("db.fetch.interval.default"),
         )
         if exchange.outcome is Outcome.SUCCESS:
             body, headers, sniff = response.body, exchange.headers, conf.get_bool("mime.type.magic")
@@ -148,10 +163,10 @@ def import_warc(
         if not file.is_file():
             raise StoreError(f"{file} {'is not a file' if file.exists() else 'does not exist'}")
     crawldb = context.folders.crawldb
-    segment = new_segment(context, CrawlDb(crawldb))
-    importing, paths = Importing(segment.folder, filter, salvage), [file.absolute() for file in files]
+    segment = new_segment(context, db := CrawlDb(crawldb))
+    importing, paths = Importing(db, segment.folder, filter, salvage), [file.absolute() for file in files]
     tasks = 1 + sum(file.stat().st_size for file in files) // 2**30
-    with ExitStack() as locks:
+    with crawldb.pinned(), ExitStack() as locks:
 
         def begin(parts: Sequence[Any]) -> None:
             if not any(part.result for part in parts):
@@ -167,8 +182,10 @@ def import_warc(
         )
         run = context.run(dag)
         counters = Counters.total(part.counters for part in run.parts["store"])
+        if not counters.value("fetcher"):
+            return segment, run.counters
         segment.commit(
-            parts={part.name: attrs.asdict(part) for some in run.results("store") for part in some},
+            parts={part.name: attrs.asdict(part) for some in run.parts["store"] for part in some.result},
             counters={"fetch": counters},
             size=counters.value("fetcher", "done"),
             generated_at=now_ms(),

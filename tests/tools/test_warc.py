@@ -134,6 +134,9 @@ def test_nutchs_warc_command(crawl, site, tmp_path):
     cobnut("warc-import", tmp_path / "new", *paths, "--no-parse")
     (segment,) = (tmp_path / "new/segments").iterdir()
     assert "success 6" in cobnut("parse", segment).stderr
+    assert segment.name in cobnut("readseg", "-list", segment).stdout
+    cobnut("updatedb", tmp_path / "new/crawldb", segment)
+    assert len(facts(crawl(folder="new", settings=SETTINGS))) == 6
 
 
 def test_files_on_disk_are_resources(crawl, tmp_path, imported):
@@ -193,6 +196,24 @@ def test_bodies_as_other_writers_store_them(tmp_path, imported):
         path: why for path, (_, why) in cut.items()
     }
     assert pages["/br"].fetched_at.isoformat() == "2020-01-02T03:04:05+00:00"
+
+
+def test_an_import_adds_only_what_the_crawl_lacks(tmp_path, imported):
+    (dump := tmp_path / "urls.json").write_text(
+        json.dumps(
+            {"url": "http://example.test/a", "statusCode": 2, "statusName": "db_fetched", "score": 7.0}
+            | {"fetchTime": "Mon Feb 01 17:58:29 UTC 2021", "modifiedTime": "Thu Jan 01 00:00:00 UTC 1970"}
+            | {"retriesSinceFetch": 0, "retryIntervalSeconds": 2592000, "signature": "null", "metadata": {}}
+        )
+    )
+    cobnut("import", tmp_path / "new", dump)
+    (path := tmp_path / "a.warc").write_bytes(record("/a"))
+    cobnut("import", tmp_path / "new", path)
+    path.write_bytes(record("/a", b"<title>Older</title>").replace(b"2020-", b"2019-"))
+    crawler = imported(path)
+    assert [(page.title, page.datum.score) for page in crawler.pages()] == [("Coded", 7)]
+    assert crawler.counters["skipped"] == {"no newer than the crawl's own": 1}
+    assert len(list((tmp_path / "new/segments").iterdir())) == 1
 
 
 def test_the_filters_apply_on_request(tmp_path, imported):
