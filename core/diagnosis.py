@@ -225,7 +225,9 @@ def _many(count: int, thing: str) -> str:
 def _of_delay(facts: dict[str, Any]) -> tuple[str, str, str, str]:
     host = facts["queue"]
     whom, which = (host, "it") if facts["is_alone"] else ("each host", host)
-    evidence = f"one round sent {which} {_many(facts['requests'], 'request')}, {span(facts['delay'])} apart"
+    evidence = (
+        f"one round sent {_many(facts['requests'], 'request')} to {which}, {span(facts['delay'])} apart"
+    )
     if facts["rested"] or facts["delay"] > facts["base"] + 0.001:
         is_robots = facts["crawl_delay"] >= facts["delay"] and not facts["rested"]
         how = "in its robots.txt" if is_robots else "by answering that it is overloaded"

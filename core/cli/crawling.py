@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 from cobnut.extension_points import CobnutError, Command
 
+from .bin_crawl import add_nutch_options, nutch_settings, run_rounds
 from .common import count, duration, open_crawler, print_counters
 from .watching import add_ui_arguments, open_ui, serve_until_interrupted
 
@@ -33,9 +34,10 @@ def _crawl_arguments(parser: ArgumentParser) -> None:
     add("-i", "--index", action="store_const", const=True, help="index, even under a Nutch conf folder")
     add("--no-index", dest="index", action="store_const", const=False, help="do not index")
     add("--no-parse", dest="parse", action="store_const", const=False, help="only fetch; a later run parses")
-    add("--engine", help="local, or inline to debug a plugin in this process")
+    add("--engine", help="local, ray, or inline to debug a plugin in this process")
     add("--ui", action="store_true", help="serve the web UI meanwhile, and on a terminal afterwards too")
-    add_ui_arguments(parser)
+    add_ui_arguments(parser, "--ui-")
+    add_nutch_options(parser)
 
 
 def _crawl(options: Namespace) -> None:
@@ -51,7 +53,7 @@ def _crawl(options: Namespace) -> None:
         "crawl.index": options.index,
         "crawl.parse": options.parse,
         "dag.engine": options.engine,
-    }
+    } | nutch_settings(options)
     started = time.time()
     with open_crawler(options, options.folder, settings) as crawler, ExitStack() as ui:
         crawler.context.warm()
@@ -64,7 +66,7 @@ def _crawl(options: Namespace) -> None:
             crawler.inject(options.seeds)
         summary = Summary(crawler, started, verbose=options.verbose)
         with progress(crawler):
-            for report in crawler.rounds(options.rounds, refresh=options.refresh):
+            for report in run_rounds(crawler, options):
                 print(summary.of_round(report), file=sys.stderr)
         print(summary.of_run(), file=sys.stderr)
         if problem := summary.why_nothing():

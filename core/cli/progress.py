@@ -17,9 +17,10 @@ _RATE_SECONDS = 10.0
 class Meter:
     """Listens to the executor, and describes the run so far every `period` seconds."""
 
-    def __init__(self, show: Callable[[str], object], period: float) -> None:
+    def __init__(self, show: Callable[[str], object], period: float, most_pages: float) -> None:
         self._show = show
         self._period = period
+        self._most_pages = most_pages
         self._earlier = Counters()
         self._samples = deque([(time.monotonic(), 0)])
 
@@ -36,7 +37,8 @@ class Meter:
             since, before = self._samples[0]
             rate = (done - before) / (now - since)
             due = max(live.value("generator", "due"), live.value("generator", "urls_selected"))
-            queued = max(due - live.value("fetcher", "done"), 0)
+            pages = self._earlier.value("fetcher", "pages") + live.value("fetcher", "pages")
+            queued = int(max(min(due - live.value("fetcher", "done"), self._most_pages - pages), 0))
             errors = self._earlier.value("errors") + live.value("errors")
             left = f"{timedelta(seconds=round(queued / rate))} left" if rate and queued else None
             busy = " ".join(dict.fromkeys(attempt.vertex for attempt in run.attempts if not attempt.ended))
@@ -44,7 +46,7 @@ class Meter:
                 f"{rate:,.1f} pages/s",
                 f"{done:,} done",
                 f"{queued:,} queued",
-                f"{errors:,} errors",
+                f"{errors:,} failed",
                 left,
                 busy,
             ]
@@ -53,13 +55,14 @@ class Meter:
 
 @contextmanager
 def progress(crawler: Crawler) -> Iterator[None]:
+    most_pages = crawler.conf.get_limit("crawl.max.pages")
     with ExitStack() as stack:
         if sys.stderr.isatty():
             from rich.console import Console
             from rich.text import Text
 
             status = stack.enter_context(Console(stderr=True).status("starting"))
-            crawler.listen(Meter(lambda line: status.update(Text(line)), 0.25))
+            crawler.listen(Meter(lambda line: status.update(Text(line)), 0.25, most_pages))
         else:
-            crawler.listen(Meter(lambda line: print(line, file=sys.stderr), _RATE_SECONDS))
+            crawler.listen(Meter(lambda line: print(line, file=sys.stderr), _RATE_SECONDS, most_pages))
         yield

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from operator import itemgetter
 
 import polars as pl
@@ -9,7 +10,7 @@ import polars as pl
 from cobnut.core.crawler import Crawler
 from cobnut.core.history import Record, plugin_costs, span
 from cobnut.core.store.crawldb import CrawlDb
-from cobnut.extension_points import Counters, RoundReport, Status
+from cobnut.extension_points import Counters, RoundReport, Status, StoreError
 
 from .common import printable
 
@@ -59,8 +60,9 @@ class Summary:
             lines.append(f"  still owed: {_listed(self._crawler.owed, 8)}")
         if plugins := _plugins_in_brief(total):
             lines.append(f"  plugins: {plugins}")
-        if pages and (found := self._crawler.diagnosis()) and found.cause != "none":
-            lines.append(printable(found))
+        with suppress(StoreError):  # the crawl is complete, even if its history cannot be read
+            if pages and (found := self._crawler.diagnosis()) and found.cause != "none":
+                lines.append(printable(found))
         return "\n".join(lines)
 
     def why_nothing(self) -> str | None:

@@ -55,9 +55,10 @@ def _plan(options: Namespace) -> None:
     print({"text": plan.__str__, "mermaid": plan.mermaid, "dot": plan.dot}[options.format]())
 
 
-def add_ui_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--port", metavar="N", type=count, help="the UI's port (8377, or any that is free)")
-    parser.add_argument("--host", default="127.0.0.1", help="the UI's address; all but loopback get a token")
+def add_ui_arguments(parser: ArgumentParser, prefix: str = "--") -> None:
+    add = parser.add_argument
+    add(f"{prefix}port", dest="port", metavar="N", type=count, help="the port (8377, or any that is free)")
+    add(f"{prefix}host", dest="host", default="127.0.0.1", help="the address; all but loopback need a token")
 
 
 def open_ui(crawler: "Crawler", options: Namespace) -> "Server":

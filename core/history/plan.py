@@ -79,7 +79,9 @@ def plan(context: Context) -> Plan:
     dag = round_dag(context, stores, Fetching(segment.folder), segment, Selection(), indexing, {})
     vertices = {}
     for name, tasks in dag.verify().items():
-        vertices[name] = ["a task for each part" if tasks is None else f"{tasks} task{'s' * (tasks != 1)}"]
+        is_pipelined = any(edge.pipelined for edge in dag.edges if edge.target == name)
+        unknown = "a task for each part" if is_pipelined else "tasks to suit its input"
+        vertices[name] = [unknown if tasks is None else f"{tasks} task{'s' * (tasks != 1)}"]
         is_idle = name == "parse" and not context.conf.get_bool("crawl.parse")
         for point in () if is_idle else _CHAINS.get(name, ()):
             chain = [runtime.chosen(point, _CHOSEN[point])] if point in _CHOSEN else runtime.chain(point)

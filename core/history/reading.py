@@ -95,7 +95,7 @@ def _with_totals(run: Record) -> Record:
         vertex = attempt["vertex"]
         attempt["seconds"] = max((attempt["ended"] or run["updated"]) - attempt["started"], 0)
         busy[vertex] = busy.get(vertex, 0) + attempt["seconds"]
-        done[vertex] += bool(attempt["ended"] and not attempt["error"])
+        done[vertex] += bool(attempt["ended"] and not attempt["error"] and not attempt.get("superseded"))
         started[vertex] += 1
     for vertex in run["vertices"]:
         name = vertex["name"]

@@ -9,9 +9,10 @@ import time
 from functools import cached_property
 from typing import Any
 
+import attrs
 import orjson
 
-from cobnut.core.dag import Run
+from cobnut.core.dag import Attempt, Run
 from cobnut.core.steps.context import Context
 from cobnut.extension_points import DAG, Counters, IndexWriter, Parser
 
@@ -21,6 +22,7 @@ log = logging.getLogger("cobnut")
 
 _FIRST_BEAT, _BEAT = 0.25, 1.0
 _MOST_SAMPLES = 120
+_OF_ATTEMPT = [field.name for field in attrs.fields(Attempt) if field.name != "pending"]
 _SECRET_NAME = re.compile(r"password|secret|token|credential", re.IGNORECASE)
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
 
@@ -109,8 +111,7 @@ class Recorder:
                 for number, edge in enumerate(edges_of(run.dag))
             ],
             "attempts": [
-                {"vertex": a.vertex, "task": a.task, "number": a.number, "worker": a.worker}
-                | {"started": a.started, "ended": a.ended, "error": self._without_secrets(a.error)}
+                {name: getattr(a, name) for name in _OF_ATTEMPT} | {"error": self._without_secrets(a.error)}
                 for a in attempts
             ],
         }

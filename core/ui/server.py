@@ -25,7 +25,7 @@ from cobnut.extension_points import CobnutError, ConfigError
 from . import stored
 from .metrics import metrics
 from .rendering import render
-from .views import Data, NotFound, Query, Views
+from .views import Data, Query, Views
 
 log = logging.getLogger("cobnut")
 
@@ -89,7 +89,7 @@ class Server:
                 response = await handler(request) if response is None else response
             except web.HTTPClientError as error:
                 wrong = "There is no such page." if error.status == 404 else f"{error.reason}."
-                response = _problem(request, error.status, wrong)
+                response = self._problem(request, error.status, wrong)
             for name, value in _HEADERS.items():
                 response.headers.setdefault(name, value)
             return response
@@ -128,13 +128,19 @@ class Server:
                 return answer(request)
             except CobnutError as error:
                 status = (
-                    404 if isinstance(error, NotFound) else 400 if isinstance(error, ConfigError) else 503
+                    404
+                    if isinstance(error, stored.NotFound)
+                    else 400
+                    if isinstance(error, ConfigError)
+                    else 503
                 )
-                return _problem(request, status, str(error))
+                return self._problem(request, status, str(error))
             except Exception as error:
                 log.warning("The page %s failed: %r", request.path, error)
                 log.debug("", exc_info=error)
-                return _problem(request, 500, str(damage(error) or "This page failed; the log says why."))
+                return self._problem(
+                    request, 500, str(damage(error) or "This page failed; the log says why.")
+                )
 
         async def handle(request: web.Request) -> web.Response:
             return await asyncio.to_thread(respond, request)
@@ -143,7 +149,17 @@ class Server:
 
     def _page(self, name: str, request: web.Request) -> web.Response:
         view: Callable[[Query], Data] = getattr(self._views, name)
-        return _response(request, name, view(Query(request.query)), crawl=self._context.folders.root.name)
+        return self._response(request, name, view(Query(request.query)))
+
+    def _problem(self, request: web.Request, status: int, message: str) -> web.Response:
+        name = "search" if request.path == "/search" else "problem"
+        return self._response(request, name, {"error": message}, status)
+
+    def _response(self, request: web.Request, name: str, data: Data, status: int = 200) -> web.Response:
+        if request.path.startswith("/api/"):
+            return web.Response(body=orjson.dumps(data), status=status, content_type="application/json")
+        page = render(name, data, request.path, Query(request.query), self._context.folders.root.name)
+        return web.Response(text=page, status=status, content_type="text/html")
 
     def _stored_page(self, request: web.Request) -> web.Response:
         markup = stored.defused(stored.find(self._context.folders, request.query.get("url", "")))
@@ -155,21 +171,6 @@ class Server:
         disposition = f'attachment; filename="{stored.file_name(copy)}"'
         headers = {"Content-Disposition": disposition, "Content-Security-Policy": stored.POLICY}
         return web.Response(body=copy["body"], content_type="application/octet-stream", headers=headers)
-
-
-def _response(
-    request: web.Request, name: str, data: Data, status: int = 200, crawl: str = ""
-) -> web.Response:
-    if request.path.startswith("/api/"):
-        return web.Response(body=orjson.dumps(data), status=status, content_type="application/json")
-    page = render(name, data, request.path, Query(request.query), crawl)
-    return web.Response(text=page, status=status, content_type="text/html")
-
-
-def _problem(request: web.Request, status: int, message: str) -> web.Response:
-    return _response(
-        request, "search" if request.path == "/search" else "problem", {"error": message}, status
-    )
 
 
 def _is_loopback(host: str) -> bool:

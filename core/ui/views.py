@@ -11,6 +11,7 @@ import polars as pl
 
 from cobnut.core.diagnosis import diagnose
 from cobnut.core.history import History, Record, plugin_costs
+from cobnut.core.mirror import readable
 from cobnut.core.steps.context import Context
 from cobnut.core.store.crawldb import CrawlDb
 from cobnut.core.store.hostdb import HostDb
@@ -19,8 +20,6 @@ from cobnut.extension_points import ConfigError, Counters, Searcher, StoreError
 
 from . import stored, tables
 from .stored import NotFound
-
-__all__ = ["Data", "NotFound", "Query", "Views"]
 
 T = TypeVar("T")
 Data = dict[str, Any]
@@ -90,7 +89,7 @@ class Views:
         filters = [(name, query[name].replace('"', "")) for name in ("site", "type", "lang") if name in query]
         # Filters go first, where a quotation mark that was left open cannot swallow them.
         text = " ".join([*(f'{name}:"{value}"' for name, value in filters), query.get("q", "")]).strip()
-        hits = self._searcher().search(str(self._folders.index), text, limit + 1, offset) if text else ()
+        hits = self._searcher().search(readable(self._folders.index), text, limit + 1, offset) if text else ()
         rows = [attrs.asdict(hit) for hit in hits[:limit]]
         return {"query": text, "rows": rows, "offset": offset, "more": len(hits) > limit}
 
@@ -159,7 +158,9 @@ class Views:
         offset, limit = query.window()
         links = tables.inlinks(self._folders.linkdb, pl.Series([found.url])).drop("target")
         score = (
-            self._searcher().explain(str(self._folders.index), query["q"], found.url) if "q" in query else ()
+            self._searcher().explain(readable(self._folders.index), query["q"], found.url)
+            if "q" in query
+            else ()
         )
         return found.as_dict() | {
             "stored": stored.pointer(self._folders, found.url) is not None,

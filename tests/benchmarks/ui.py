@@ -5,19 +5,23 @@
 The crawl is made in FOLDER if it is not there yet. Its pages come from a protocol plugin, not from a network.
 """
 
+import json
 import random
 import sys
 import time
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
 from cobnut.core import Crawler
+from cobnut.core.history import Recorder
 from cobnut.extension_points import Protocol, Response
 
-HOSTS, PAGES, NEW_LINKS = 1000, 50_000, 20
+HOSTS, PAGES, NEW_LINKS = 1000, 50_000, 21
 WORDS = ["".join(random.Random(n).choices("abcdefghiklmnoprstu", k=3 + n % 7)) for n in range(20_000)]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 
@@ -39,8 +43,25 @@ class MadeUpWeb(Protocol):
 
 def build(folder):
     settings = {"fetcher.server.delay": 0, "crawl.max.pages": PAGES, "crawl.top.n": 10_000}
-    with Crawler(folder, settings=settings, plugins=[MadeUpWeb]) as crawler:
+    with recording_cost(), Crawler(folder, settings=settings, plugins=[MadeUpWeb]) as crawler:
         crawler.crawl([f"http://site{n}.test/0" for n in range(HOSTS)])
+
+
+@contextmanager
+def recording_cost():
+    spent, write, started = [], Recorder._write, time.perf_counter()
+
+    def timed_write(recorder, run):
+        before = time.thread_time()
+        write(recorder, run)
+        spent.append(time.thread_time() - before)
+
+    with patch.object(Recorder, "_write", timed_write):
+        yield
+    seconds = time.perf_counter() - started
+    print(
+        f"history: {len(spent)} writes, {sum(spent) * 1000:.0f} ms of CPU time in a crawl of {seconds:.0f} s"
+    )
 
 
 def timed(url):
@@ -52,7 +73,9 @@ def timed(url):
 
 def measure(folder):
     with Crawler(folder) as crawler:
-        print(f"{sum(run['pages'] for run in crawler.history()):,} pages")
+        with crawler.ui(0) as server:
+            overview = json.load(build_opener(ProxyHandler({})).open(f"{server.url}api/overview"))
+        print(f"{overview['totals']['pages']:,} pages, {sum(overview['statuses'].values()):,} URLs")
         largest = max(crawler.history(), key=lambda run: run["pages"])["id"]
         page = urlencode({"url": "http://site7.test/0"})
         paths = ["", "hosts?sort=backlog", "broken", "drops", "runs", f"run?id={largest}", "metrics"]

@@ -53,7 +53,8 @@ async function follow(button) {
 
 addEventListener("DOMContentLoaded", () => {
   showLocalTimes(document);
-  document.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  const tab = document.querySelector("[aria-current]");
+  tab?.parentElement.scrollTo(tab.offsetLeft + (tab.offsetWidth - innerWidth) / 2, 0);
   document.getElementById("theme").onclick = () => {
     const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
     root.dataset.theme = localStorage.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
