@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import cloudpickle
 
@@ -62,10 +63,10 @@ def _connect() -> Iterator[bool]:
 def _init(address: str) -> None:
     import ray
 
-    size = {"object_store_memory": _OBJECT_STORE_BYTES, "include_dashboard": False}
+    size: dict[str, Any] = {"object_store_memory": _OBJECT_STORE_BYTES, "include_dashboard": False}
     try:
         if found := re.fullmatch(r"([\w.-]+):(\d{1,5})", address):  # Ray would try for many minutes
-            socket.create_connection((found[1], found[2]), 10).close()  # type: ignore[arg-type]
+            socket.create_connection((found[1], found[2]), 10).close()
         ray.init(
             address, logging_level=logging.ERROR, log_to_driver=False, **(size if address == "local" else {})
         )
@@ -76,10 +77,11 @@ def _init(address: str) -> None:
 
 def send_own_modules_by_value() -> None:
     """No node has the modules that lie beside the program's script, so their classes must travel whole."""
-    home = Path(sys.path[0]).absolute()
+    homes = {Path(getattr(sys.modules["__main__"], "__file__", "-")).resolve().parent, Path.cwd()}
     libraries = (sys.base_prefix + "/lib", *site.getsitepackages(), site.getusersitepackages())
     for name, module in list(sys.modules.items()):
         file, top = getattr(module, "__dict__", {}).get("__file__") or "", name.partition(".")[0]
-        is_beside = file.startswith((f"{home / top}.py", f"{home / top}/")) and not file.startswith(libraries)
-        if is_beside and file.endswith(".py") and top != "cobnut" and module.__name__ == name:
-            cloudpickle.register_pickle_by_value(module)
+        if file.endswith(".py") and not file.startswith(libraries) and top != "cobnut":
+            is_beside = file.startswith(tuple(f"{home / top}{end}" for home in homes for end in (".py", "/")))
+            if is_beside and module.__name__ == name:
+                cloudpickle.register_pickle_by_value(module)

@@ -4,11 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from cobnut.core.storage import claim_seconds_left
 from cobnut.extension_points import ConfigError
 
 from .messages import Assignment, Event
 
 CPU = "cpu"
+PERMIT_SECONDS = 10.0
+
+
+def permit_seconds() -> float:
+    """For how long a dedicated worker may go on without the driver, and be sure that nothing replaces it."""
+    return min(PERMIT_SECONDS, claim_seconds_left() - 1)
 
 
 class WorkerId(NamedTuple):
@@ -45,7 +52,7 @@ class Engine(ABC):
 
     def is_ready(self, worker: WorkerId) -> bool:
         """Whether a task could start on the worker now. If not, the engine sets about making it so."""
-        return True
+        return worker.pool == CPU or permit_seconds() > PERMIT_SECONDS / 2
 
     def machine_of(self, worker: WorkerId) -> str:
         return ""

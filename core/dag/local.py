@@ -1,27 +1,31 @@
 """The local engine: worker processes on this machine."""
 
 import logging
+import math
 import os
 import pickle
 import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
 import cloudpickle
 
+from cobnut.core.storage import claim_seconds_left
 from cobnut.extension_points import DagError
 
-from .engine import Engine, WorkerId
+from .engine import CPU, Engine, WorkerId, permit_seconds
 from .messages import Assignment, Died, Event
 
 _CLOSE_SECONDS = 1.0
 
 
-def _pickled(thing: object, what: str) -> bytes:
+def pickled(thing: object, what: str) -> bytes:
     try:
         data: bytes = cloudpickle.dumps(thing)
     except Exception as error:
@@ -29,7 +33,7 @@ def _pickled(thing: object, what: str) -> bytes:
     return data
 
 
-class _Process:
+class Process:
     """A fresh interpreter. Unlike multiprocessing's, it never imports the user's main script."""
 
     def __init__(self, pool: str, shared: bytes) -> None:
@@ -52,11 +56,16 @@ class _Process:
                 start_new_session=True,
             )
         self.connection = Connection(ours.detach())
+        self._sending = threading.Lock()
         self.send(shared)
 
     def send(self, message: bytes) -> None:
-        with suppress(OSError):  # the next read tells of its death
+        with self._sending, suppress(OSError):  # the next read tells of its death
             self.connection.send_bytes(message)
+
+    def permit(self, until: float) -> None:
+        """Have the process end at this `time.monotonic()`, unless it is given a later one."""
+        self.send(f"until {until}".encode())
 
     def kill(self, grace: float = 0.0) -> str:
         """End the process and its children; returns how it ended."""
@@ -67,9 +76,17 @@ class _Process:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         status = self.process.wait()
-        self.connection.close()
+        with self._sending:
+            self.connection.close()
         self._lifeline.close()
         return f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exit status {status}"
+
+
+def _keep_permitting(process: Process) -> None:
+    """A claim on S3 lapses while the driver is suspended, and its workers must not go on then."""
+    while not process.connection.closed:
+        process.permit(time.monotonic() + (permit_seconds() if claim_seconds_left() < math.inf else math.inf))
+        time.sleep(1)
 
 
 class LocalEngine(Engine):
@@ -78,17 +95,19 @@ class LocalEngine(Engine):
     def __init__(self, shared: object = None, slots: int | None = None) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.slots = slots or cores or 1
-        self._shared = _pickled(shared, "a plugin or shared object")
-        self._workers: dict[WorkerId, _Process] = {}
+        self._shared = pickled(shared, "a plugin or shared object")
+        self._workers: dict[WorkerId, Process] = {}
 
     def warm(self, workers: Iterable[WorkerId]) -> None:
         for worker in workers:
             if worker not in self._workers:
-                self._workers[worker] = _Process(worker.pool, self._shared)
+                self._workers[worker] = process = Process(worker.pool, self._shared)
+                if worker.pool != CPU:
+                    threading.Thread(target=_keep_permitting, args=[process], daemon=True).start()
 
     def submit(self, worker: WorkerId, assignment: Assignment) -> None:
         self.warm([worker])
-        self._workers[worker].send(_pickled(assignment, f"vertex {assignment.vertex}"))
+        self._workers[worker].send(pickled(assignment, f"vertex {assignment.vertex}"))
 
     def events(self, timeout: float) -> list[tuple[WorkerId, Event]]:
         ready = wait([process.connection for process in self._workers.values()], timeout)

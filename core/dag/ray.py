@@ -15,19 +15,17 @@ from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import Any
 
-from cobnut.core.storage import aws_variables, claim_seconds_left
+from cobnut.core.storage import aws_variables
 from cobnut.extension_points import CobnutError, DagError, Task
 
 from .cluster import connected, send_own_modules_by_value
-from .engine import CPU, Engine, WorkerId
-from .local import _pickled
+from .engine import CPU, Engine, WorkerId, permit_seconds
+from .local import pickled
 from .messages import Assignment, Committed, Died, Event, Failed
 from .relay import Relay
 
 log = logging.getLogger("cobnut.dag")
 
-PERMIT_SECONDS = 10.0
-"""A dedicated worker ends itself when it has been cut off from the driver for this long."""
 _SILENCE_SECONDS = 30.0
 _START_SECONDS = 30.0
 _MOST_FALSE_STARTS = 4
@@ -61,8 +59,8 @@ class _Link(threading.Thread):
             cause = None
             while cause is None:
                 permit = math.inf
-                if self.worker.pool != CPU:  # no other driver takes over before our claims lapse
-                    permit = min(PERMIT_SECONDS, claim_seconds_left() - 1)
+                if self.worker.pool != CPU:
+                    permit = permit_seconds()
                     self.gone_by = max(self.gone_by, time.monotonic() + permit + 0.5)
                 messages, cause = self._answer(self._actor.listen.remote(permit), _SILENCE_SECONDS)
                 for message in messages:
@@ -117,8 +115,8 @@ class RayEngine(Engine):
         for worker in workers:
             former = self._former.get(worker)
             # A dedicated task must have ended for certain before another takes its place.
-            may_start = (not former or former.gone_by < time.monotonic()) and claim_seconds_left() > 5
-            if worker not in self._links and (may_start or worker.pool == CPU):
+            is_gone = not former or former.gone_by < time.monotonic()
+            if worker not in self._links and is_gone and super().is_ready(worker):
                 self._start(worker)
 
     def is_ready(self, worker: WorkerId) -> bool:
@@ -180,18 +178,19 @@ class RayEngine(Engine):
     def _relay(self) -> Any:
         import ray
 
-        return ray.remote(max_concurrency=2)(Relay)
+        return ray.remote(Relay)
 
     def _portable(self, thing: object, what: str) -> bytes:
         if self._modules != len(sys.modules):
             self._modules = len(sys.modules)
             send_own_modules_by_value()
-        return _pickled(thing, what)
+        return pickled(thing, what)
 
     def _nodes(self) -> list[Any]:
         import ray
 
-        nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+        known = ray.nodes()  # type: ignore[no-untyped-call]
+        nodes = [node for node in known if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
         return sorted(nodes, key=lambda node: node["NodeID"])
 
     def _start(self, worker: WorkerId) -> None:
@@ -205,7 +204,7 @@ class RayEngine(Engine):
         self._starts[worker] += 1
         cpus = int(worker.pool == CPU and not self._is_private)
         path = list(map(str, sys.path)) if self._is_private else []
-        actor = self._relay.options(num_cpus=cpus, scheduling_strategy=where).remote(
+        actor = self._relay.options(max_concurrency=2, num_cpus=cpus, scheduling_strategy=where).remote(
             worker.pool, self._pickled_shared, self._variables, path, log.getEffectiveLevel()
         )
         link = self._links[worker] = _Link(worker, actor, self._inbox)

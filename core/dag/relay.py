@@ -8,11 +8,10 @@ import math
 import os
 import socket
 import sys
-import threading
 import time
 from collections.abc import Mapping, Sequence
 
-from .local import _Process
+from .local import Process
 
 _LISTEN_SECONDS = 1.0
 _MOST_MESSAGES = 100
@@ -28,10 +27,8 @@ class Relay:
                 os.environ[name] = value
         sys.path[:0] = path
         logging.getLogger("cobnut").setLevel(level)
-        self._process = _Process(pool, shared)
+        self._process = Process(pool, shared)
         self._answered = time.monotonic()
-        self._deadline = math.inf
-        threading.Thread(target=self._watch, daemon=True).start()
 
     def machine(self) -> str:
         import ray
@@ -45,7 +42,8 @@ class Relay:
     def listen(self, permit: float) -> tuple[list[bytes], str | None]:
         """The worker's messages, and how it ended if it has. It ends unless asked again within `permit`."""
         # Counted from our last answer, which came before this call was sent, however long that travelled.
-        self._deadline = self._answered + permit
+        if permit < math.inf:
+            self._process.permit(self._answered + permit)
         connection = self._process.connection
         messages: list[bytes] = []
         try:
@@ -55,8 +53,3 @@ class Relay:
             return messages, self._process.kill()
         self._answered = time.monotonic()
         return messages, None
-
-    def _watch(self) -> None:
-        while time.monotonic() < self._deadline:
-            time.sleep(0.1)
-        os._exit(1)  # the worker cannot outlive this process

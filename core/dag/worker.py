@@ -3,10 +3,12 @@
 import fcntl
 import gc
 import logging
+import math
 import os
 import pickle
 import queue
 import resource
+import signal
 import threading
 import time
 import traceback
@@ -71,6 +73,12 @@ class Worker(logging.Handler):
         with suppress(EOFError, OSError):
             while True:
                 message = self._connection.recv_bytes()
+                if message.startswith(b"until "):
+                    # The kernel ends the process then, whatever the interpreter is doing. A later message
+                    # may be waiting already, which is why there is always a moment more.
+                    seconds = float(message[6:]) - time.monotonic()
+                    signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.3) if math.isfinite(seconds) else 0)
+                    continue
                 self._stop = message == b"stop"
                 if not self._stop:
                     self._orders.put(message)

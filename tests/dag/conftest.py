@@ -5,8 +5,8 @@ from pathlib import Path
 
 import cloudpickle
 import pytest
-
 from cluster import quiet_home
+
 from cobnut.core.dag import Executor
 from cobnut.core.dag.cluster import connected
 from support import need

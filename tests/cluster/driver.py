@@ -1,0 +1,32 @@
+"""A user's script: `driver.py FOLDER ENGINE [slow]`, run beside its conf folder, seeds and plugin module.
+
+It prints each attempt and each committed fetch part, for the tests to time their faults by.
+"""
+
+import logging
+import sys
+
+from own_plugins import SlowUpdate, Unwanted
+
+from cobnut.core import Crawler
+
+folder, engine, *slow = sys.argv[1:]
+logging.basicConfig(level=logging.INFO)
+seen = set()
+
+
+def tell(run):
+    for attempt in run.attempts:
+        if (key := (attempt.started, attempt.vertex, attempt.task)) not in seen:
+            seen.add(key)
+            print("attempt", attempt.vertex, attempt.number, attempt.machine.partition(" ")[0], flush=True)
+    if (pages := run.counters.value("fetcher", "pages")) and (run.started, pages) not in seen:
+        seen.add((run.started, pages))
+        busy = [a.machine.partition(" ")[0] for a in run.attempts if a.vertex == "fetch" and not a.ended]
+        print("fetched", pages, *busy, flush=True)
+
+
+plugins = [Unwanted, SlowUpdate(3 if slow else 0)]
+with Crawler(folder, "conf", {"dag.engine": engine}, plugins) as crawler:
+    crawler.listen(tell)
+    crawler.crawl("seeds.txt")
