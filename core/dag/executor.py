@@ -4,6 +4,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Self
 
 from cobnut.core.storage import Folder, unique_name
@@ -12,7 +13,7 @@ from cobnut.extension_points import DAG
 from .engine import CPU, Engine, WorkerId, load_engine
 from .messages import Assignment
 from .run import Run
-from .scheduler import Patience, Scheduler
+from .scheduler import Batch, Patience, Scheduler
 
 
 class Executor:
@@ -36,6 +37,8 @@ class Executor:
     ) -> None:
         self.engine: Engine = load_engine(engine)(shared, workers)
         self.patience = Patience(attempts, timeout, speculate_after)
+        self.batch: Batch = nullcontext
+        """Entered around the `on_commit` calls for parts that arrive together, before any consumer starts."""
         self.on_failure: Callable[[Assignment, BaseException], None] | None = None
         """Called with a task that has used up its attempts, while its input is still there."""
         self.stopping = threading.Event()
@@ -52,7 +55,7 @@ class Executor:
         """Verify and run a DAG. Large shuffles go through a folder made under `scratch`."""
         folder = Folder(scratch or tempfile.gettempdir()) / unique_name("cobnut-shuffle", "")
         scheduler = Scheduler(dag, self.engine, str(folder), self.patience)
-        run = scheduler.run
+        run, scheduler.batch = scheduler.run, self.batch
         try:
             if self.engine.is_remote and not folder.is_remote:
                 scheduler.marker = "shared"

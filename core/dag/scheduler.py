@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import attrs
 
@@ -20,6 +22,8 @@ _SLOW_FACTOR = 3
 _SMALL_BLOCK_BYTES = 64 * 1024
 _SMALL_BLOCKS_IN_ALL = 16 * 1024 * 1024
 
+Batch = Callable[[], AbstractContextManager[None]]
+
 
 @attrs.frozen
 class Patience:
@@ -35,6 +39,7 @@ class _Running:
     item: str | None = None
     heard: float = attrs.Factory(time.monotonic)
     progressed: float = attrs.Factory(time.monotonic)
+    has_begun: bool = False
     winding_down: bool = False
 
 
@@ -46,6 +51,7 @@ class Scheduler:
         """A file in the scratch folder that every task must be able to see."""
         self.failed: Assignment | None = None
         """The task that used up its attempts."""
+        self.batch: Batch = nullcontext
         self._dag = dag
         self._engine = engine
         self._scratch = scratch
@@ -83,8 +89,9 @@ class Scheduler:
         events = self._engine.events(_POLL_SECONDS)
         # Not the time after handling them: callbacks may wait for storage, and no task is heard meanwhile.
         listened, heard = time.monotonic(), dict(self._running)
-        for worker, event in events:
-            self._handle(worker, event)
+        with self.batch():
+            for worker, event in events:
+                self._handle(worker, event)
         spared = {worker for worker, event in events if not isinstance(event, Pulse)}
         self._time_out(listened, heard.keys() - spared)
         return True
@@ -172,6 +179,7 @@ class Scheduler:
         if (running := self._running.get(worker)) is None:
             return  # from an attempt that has been superseded
         task, running.heard = running.task, time.monotonic()
+        running.has_begun |= not isinstance(event, Died)
         match event:
             case Pulse(counters, item, quiet_for):
                 running.item, running.progressed = item, running.heard - quiet_for
@@ -195,6 +203,8 @@ class Scheduler:
                     raise fatal
                 self._retry(task, traceback)
             case Died(cause, True):
+                # A machine's workers are not all missed at once, and a task may be handed to each in turn.
+                task.failures -= not running.has_begun
                 log.warning("Task %s.%d will run again: %s", task.vertex.name, task.index, cause)
                 self._retry(self._end_attempt(worker, cause).task, cause)
             case Died(cause):

@@ -12,6 +12,7 @@ from cobnut.core.dag.messages import Assignment
 from cobnut.core.runtime import Runtime
 from cobnut.core.storage import Folder
 from cobnut.core.store.layout import CrawlFolders
+from cobnut.core.store.manifest import grouped_commits
 from cobnut.extension_points import DAG, ConfigError, Configuration
 
 _SCRATCH = "scratch"
@@ -40,6 +41,7 @@ class Context:
             timeout=self.conf.get_int("mapreduce.task.timeout") / 1000,
         )
         executor.listeners, executor.on_failure = self.listeners, self._keep
+        executor.batch = grouped_commits
         if executor.engine.is_remote:
             executor.engine.export(_pack(self.conf))
         return executor

@@ -1,7 +1,9 @@
 """A folder whose state is one JSON manifest."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, ClassVar, Self
 
 import orjson
@@ -10,6 +12,21 @@ from cobnut.core.storage import Folder
 from cobnut.extension_points import LockedError, StoreError
 
 FORMAT_VERSION = 1
+
+_unwritten: ContextVar[set["Store"] | None] = ContextVar("unwritten", default=None)
+
+
+@contextmanager
+def grouped_commits() -> Iterator[None]:
+    """Make all of a store's commits as one, at the end. On S3 each would take several round trips."""
+    stores: set[Store] = set()
+    token = _unwritten.set(stores)
+    try:
+        yield
+    finally:
+        _unwritten.reset(token)
+        for store in stores:
+            store.commit()
 
 
 class Store:
@@ -58,6 +75,10 @@ class Store:
     def commit(self, **changes: Any) -> None:
         """Change the state, all at once or not at all."""
         state = self.state | changes
+        if (group := _unwritten.get()) is not None:
+            group.add(self)
+            self.state = state
+            return
         data = orjson.dumps({"format": FORMAT_VERSION, "kind": self.kind, "state": state})
         try:
             self._manifests.put(_manifest_name(self.generation + 1), data, if_absent=True)

@@ -70,9 +70,10 @@ def in_testweb(*options):
 
 
 class Cluster:
-    """A head without CPUs, and nodes that cannot see `folder`, nor each other's files and processes."""
+    """A head with `cpus`, and nodes that cannot see `folder`, nor each other's files and processes."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, cpus=0):
+        self._cpus = cpus
         self.folder = folder
         self.address = f"127.0.9.1:{free_port()}"
         self.nodes = {}
@@ -88,7 +89,14 @@ class Cluster:
 
     def __enter__(self):
         port = self.address.partition(":")[2]
-        self._start("head", "true", "--head", f"--port={port}", "--num-cpus=0", "--include-dashboard=false")
+        self._start(
+            "head",
+            "true",
+            "--head",
+            f"--port={port}",
+            f"--num-cpus={self._cpus}",
+            "--include-dashboard=false",
+        )
         return self
 
     def __exit__(self, *exception):

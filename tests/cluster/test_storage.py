@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from cobnut.core.storage import Folder
-from cobnut.core.store.manifest import Store
+from cobnut.core.store.manifest import Store, grouped_commits
 from cobnut.extension_points import LockedError, StoreError
 
 WRITER = """
@@ -95,6 +95,15 @@ def test_a_writer_that_is_far_behind_cannot_commit(folder):
     with pytest.raises(LockedError):
         behind.commit(by="behind")
     assert Note(folder).state == {"by": "ahead"}
+
+
+def test_grouped_commits_are_one(folder):
+    note = Note(folder)
+    with grouped_commits():
+        note.commit(first=1)
+        note.commit(second=note.state["first"] + 1)
+        assert not Note(folder).exists
+    assert (Note(folder).generation, Note(folder).state) == (1, {"first": 1, "second": 2})
 
 
 def test_a_reader_keeps_its_files_from_a_sweep(folder):

@@ -54,7 +54,10 @@ def test_each_source_gives_what_the_manual_lists(site, crawl):
     crawler, manual = crawl(site.url()), (ROOT / "docs/dags.md").read_text()
     for what, rows in {"pages": 3, "urls": 5, "links": 5}.items():
         frame = crawler.map_reduce(
-            what, lambda rows: rows, lambda rows: rows, key=lambda r, n: pl.zeros(len(r), int, eager=True)
+            what,
+            lambda rows: rows,
+            lambda rows: rows,
+            key=lambda r, n: pl.zeros(len(r), pl.Int32, eager=True),
         )
         assert frame.height == rows
         assert f"| `{what}` | {', '.join(frame.columns)} |" in manual
