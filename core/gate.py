@@ -2,11 +2,20 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any
 
-from cobnut.extension_points import Extension, Normalizer, Protocol, URLFilter, current_counters
+from cobnut.extension_points import (
+    Configuration,
+    Extension,
+    Normalizer,
+    Protocol,
+    URLFilter,
+    current_counters,
+)
 
 from .calls import call_batch
+from .config.layers import OVERRIDES
 from .discovery import plugin_id
 from .runtime import Runtime
 
@@ -15,6 +24,18 @@ TOO_LONG = "URL too long (db.max.outlink.length)"
 
 _STANDARD_SCHEMES = ("http", "https", "ftp", "file")
 _USERINFO = re.compile(r"(?<=://)[^/?#]*@")
+_ABOUT_URLS = re.compile(
+    r"plugin\.|urlfilter|urlnormalizer|http\.(agent\.name|robot)|crawl\.traps|db\.max\.outlink"
+)
+
+
+def url_options(conf: Configuration) -> dict[str, Any]:
+    """The conf folders, and the options that decide on URLs, for a crawl to remember. None is a secret."""
+    given = {name: value.raw for name, value in conf.values.items() if value.origin == OVERRIDES}
+    return {
+        "conf": list(map(str, conf.folders[:-1])),
+        "settings": {name: raw for name, raw in given.items() if _ABOUT_URLS.match(name)},
+    }
 
 
 def shown(text: str) -> str:
@@ -35,6 +56,11 @@ class Verdicts:
         for position, reason in enumerate(map(judge, self.urls)):
             if reason:
                 self.refusals.setdefault(position, reason)
+
+    def refuse_unless(self, prefixes: tuple[str, ...], judge: Callable[[str], str | None]) -> None:
+        """Like `refuse`, for the URLs that start with none of `prefixes`, which are few."""
+        if not all(map(str.startswith, self.urls, repeat(prefixes))):
+            self.refuse(lambda url: None if url.startswith(prefixes) else judge(url))
 
     def apply(
         self, plugin: Extension, method: Callable[[list[str]], Sequence[str | None]], reason: str
@@ -85,7 +111,7 @@ class Gate:
             self.normalize(verdicts, scope)
         if filter:
             self.filter(verdicts)
-        verdicts.refuse(self._missing_protocol)
+        verdicts.refuse_unless(self._fetchable, _missing_protocol)
         return verdicts
 
     def normalizers(self, scope: str) -> list[Normalizer]:
@@ -103,7 +129,7 @@ class Gate:
                 verdicts.apply(plugin, lambda urls, p=plugin: p.normalize_many(urls, scope), NOT_A_URL)  # type: ignore[misc]
             if verdicts.urls == before:
                 break
-        verdicts.refuse(lambda url: None if url.startswith(self._known) else "unknown scheme")
+        verdicts.refuse_unless(self._known, lambda _: "unknown scheme")
         return verdicts
 
     def filter(self, verdicts: Verdicts) -> Verdicts:
@@ -116,8 +142,7 @@ class Gate:
         rules = (plugin.explain(url) for plugin in self.filters if reason == f"filtered by {plugin.id}")
         return f"{reason} ({rule})" if (rule := next(rules, None)) else reason
 
-    def _missing_protocol(self, url: str) -> str | None:
-        if url.startswith(self._fetchable):
-            return None
-        scheme, colon, _ = url.partition(":")
-        return f"no protocol plugin for {scheme[:20]}: is enabled" if colon else NOT_A_URL
+
+def _missing_protocol(url: str) -> str:
+    scheme, colon, _ = url.partition(":")
+    return f"no protocol plugin for {scheme[:20]}: is enabled" if colon else NOT_A_URL

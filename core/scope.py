@@ -1,6 +1,5 @@
 """Where a crawl may go, as its seeds decide."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import polars as pl
@@ -37,17 +36,21 @@ def roots_of(starts: pl.LazyFrame, mode: str) -> pl.LazyFrame:
 class Scope:
     """A site is a host with its port, so a seed does not open the other services of its machine."""
 
-    def __init__(self, conf: Configuration, mode: str, roots: Iterable[tuple[str, str, bool]]) -> None:
+    def __init__(self, conf: Configuration, mode: str, roots: pl.DataFrame | None) -> None:
         self.mode = mode
         self._any_file = conf.get_bool("file.outside.seeds.allow")
         self._any_address = conf.get_bool("fetcher.private.addresses.allow")
         self._seed_sites: set[str] = set()
-        self._prefixes: defaultdict[str, tuple[str, ...]] = defaultdict(tuple)
-        for site, prefix, seed in roots:
-            if seed:
-                self._seed_sites.add(site)
-            if seed or site:  # no redirect opens a folder on disk
-                self._prefixes[self._key(site)] += (prefix,)
+        self._prefixes: dict[str, tuple[str, ...]] = {}
+        if roots is None:
+            return
+        self._seed_sites.update(roots.filter("seed")["site"].to_list())
+        roots = roots.filter(pl.col("seed") | (pl.col("site") != ""))  # no redirect opens a folder on disk
+        is_whole = pl.col("prefix") == ""
+        for site, prefixes in roots.filter(~is_whole).group_by("site").agg("prefix").iter_rows():
+            self._prefixes[site] = tuple(prefixes)
+        sites = roots.filter(is_whole)["site"].to_list()
+        self._prefixes |= dict.fromkeys(map(self._key, sites) if mode == "domain" else sites, ("",))
 
     def refusal(self, url: str) -> str | None:
         """Why the URL is outside the crawl, or None if it is inside."""

@@ -1,29 +1,40 @@
 """Explains what became of any URL."""
 
+import logging
+from contextlib import ExitStack
 from datetime import UTC, datetime
+from itertools import product
 from typing import Any
 
 import attrs
 import polars as pl
 
-from cobnut.extension_points import Status, origin_of
+from cobnut.extension_points import CobnutError, Status, origin_of
 
-from .fetching.policy import Policy
+from .calls import PluginFailure
+from .fetching.policy import robot_names
 from .fetching.robots import Robots
-from .gate import Gate, Verdicts, shown
+from .gate import Gate, Verdicts, shown, url_options
 from .outlets import outlets
+from .runtime import Runtime
 from .scope import Scope, roots_of
 from .steps.context import Context
+from .steps.index import document_for
 from .steps.seeds import Chunk
 from .store.crawldb import HAS_PAGE, IS_INDEXED, CrawlDb
 from .store.cursors import Cursors
 from .store.hostdb import HostDb
 from .store.linkdb import LinkDb
+from .store.pages import POINTER_COLUMNS, documents, page_from
 from .store.segment import Kind, Outcome, Segment, Via, now_ms, segment_names
 from .traps import large_families, path_trap, trap_reasons
 
+log = logging.getLogger("cobnut")
+
 MAX_SOURCES = 20
 
+_SEGMENTS_AT_ONCE = 100
+_OF_FETCH = ("url", "fetched_at", "outcome", "code", "reason", "location", "refused", "truncated", "elapsed")
 _VIA = {Via.LINK: "link", Via.REDIRECT: "redirect", Via.SITEMAP: "announced", Via.SITEMAP_ENTRY: "sitemap"}
 
 
@@ -92,6 +103,7 @@ class Explanation:
 def explain(context: Context, asked: str) -> Explanation:
     with context.folders.crawldb.pinned(), context.folders.hostdb.pinned(), context.folders.linkdb.pinned():
         db = CrawlDb(context.folders.crawldb).require()
+        context = _as_crawled(context, db)
         typed = Chunk("", 1, 1, asked).read()["url"]
         found = Explanation(shown(asked.strip()), typed[0] if len(typed) else asked)
         refusal = _normalize(context, found)
@@ -100,13 +112,28 @@ def explain(context: Context, asked: str) -> Explanation:
             rows, found.url = exact, asked
         row = next(rows.with_columns(has_page=HAS_PAGE, is_indexed=IS_INDEXED).iter_rows(named=True), None)
         found.refusals = [refusal] if refusal else _refusals(context, db, found.url, rows)
-        _add_host(context, found)
+        _add_host(context, found, is_waiting=bool(row) and not rows["fetched_at"].sum())
         _add_history(context, found)
         if row:
             _add_row(context, db, found, row)
+            found.summary = _known(found, row, db.state.get("ended_by"), _left_out(context, found, rows))
+        else:
+            found.summary = _unknown(found, db)
         found.url = shown(found.url)
-        found.summary = _summary(found, row)
         return found
+
+
+def _as_crawled(context: Context, db: CrawlDb) -> Context:
+    """With the conf folder and the options of the last run, beneath any that are given now."""
+    now, then = url_options(context.conf), db.state.get("options")
+    if then in (None, now) or not all(source.package for source in context.runtime.sources):
+        return context
+    try:
+        runtime = Runtime.load(now["conf"] or then["conf"], then["settings"] | now["settings"])
+    except CobnutError as error:
+        log.warning("The crawl's own configuration cannot be loaded, so its rules are not shown: %s", error)
+        return context
+    return Context(runtime, context.folders)
 
 
 def _normalize(context: Context, found: Explanation) -> str | None:
@@ -131,62 +158,62 @@ def _refusals(context: Context, db: CrawlDb, url: str, rows: pl.DataFrame) -> li
         reasons.append(filtered and gate.explained(url, filtered))
         mode = db.state["scope"] or conf.get_choice("crawl.scope")
         roots = roots_of(db.scan_all().filter(pl.col("depth") == 0), mode).collect(engine="streaming")
-        reasons.append(Scope(conf, mode, roots.iter_rows()).refusal(url))
+        reasons.append(Scope(conf, mode, roots).refusal(url))
     if conf.get_bool("crawl.traps"):
         reasons.append(path_trap(url, conf.get_int("crawl.traps.repeats.max")))
         if (waiting := rows.drop_nulls("found_in")).height:
-            reasons += trap_reasons(waiting, large_families(db.scan_all(), conf), conf)["trap"]
+            reasons.extend(trap_reasons(waiting, large_families(db.scan_all(), conf), conf)["trap"])
     if 0 <= (most := db.state["max_depth"]) < rows["depth"].sum() and not rows["fetched_at"].sum():
         reasons.append(f"deeper than {most} (crawl.max.depth)")
     return list(filter(None, reasons))
 
 
-def _add_host(context: Context, found: Explanation) -> None:
+def _add_host(context: Context, found: Explanation, *, is_waiting: bool) -> None:
     host = HostDb(context.folders.hostdb).get(origin_of(found.url))
     if host is None:
         return
     if (until := max(host["rest_until"], host["off_until"])) > now_ms():
         found.host = f"{host['reason']}; left alone until {_time(until)}"
-    if host["robots"] and (rule := Robots(host["robots"], Policy(context.conf).agents).refusal(found.url)):
+    elif until and is_waiting:
+        found.host = f"{host['reason']}, at {_time(host['last_request'])}; the next run tries again"
+    if host["robots"] and (rule := Robots(host["robots"], robot_names(context.conf)).refusal(found.url)):
         found.refusals.append(f"forbidden by {host['origin']}/robots.txt, line {rule.line}: {rule.text}")
 
 
+def _traces(context: Context, names: list[str], url: str) -> list[pl.DataFrame]:
+    """What these segments hold of the URL: fetches, parses and links."""
+    with ExitStack() as pins:
+        for name in names:
+            pins.enter_context((context.folders.segments / name).pinned())
+        segments = [Segment(context.folders.segments / name) for name in names]
+        fetches = pl.concat(s.scan("fetch").with_columns(segment=pl.lit(s.name)) for s in segments)
+        fetches = fetches.filter((pl.col("url") == url) | (pl.col("location") == url), kind=Kind.PAGE.value)
+        parses = pl.concat(segment.scan("parse") for segment in segments).filter(url=url)
+        links = pl.concat(segment.scan("links") for segment in segments).filter(target=url)
+        queries = [
+            fetches.select(*_OF_FETCH, "segment").sort("fetched_at", maintain_order=True),
+            parses.select("fetched_at", "failure", "noindex", "truncated"),
+            links.select("source", "via", "refused").head(MAX_SOURCES),
+        ]
+        return pl.collect_all(queries)
+
+
 def _add_history(context: Context, found: Explanation) -> None:
-    url, places = found.url, {}
-    for name in segment_names(context.folders.segments):
-        with (folder := context.folders.segments / name).pinned():
-            segment = Segment(folder)
-            records = segment.scan("fetch").filter(pl.col("kind") == Kind.PAGE.value)
-            columns = (
-                "url",
-                "fetched_at",
-                "outcome",
-                "code",
-                "reason",
-                "location",
-                "refused",
-                "truncated",
-                "elapsed",
-            )
-            queries = [
-                records.filter((pl.col("url") == url) | (pl.col("location") == url)).select(columns),
-                segment.scan("parse").filter(pl.col("url") == url).select("fetched_at", "failure", "noindex"),
-                segment.scan("links")
-                .filter(pl.col("target") == url)
-                .select("source", "via", "refused")
-                .head(MAX_SOURCES),
-            ]
-            fetches, parses, links = pl.collect_all(queries)
+    url, places, names = found.url, {}, segment_names(context.folders.segments)
+    for start in range(0, len(names), _SEGMENTS_AT_ONCE):
+        fetches, parses, links = _traces(context, names[start : start + _SEGMENTS_AT_ONCE], url)
         parsed = {
-            at: failure or ("noindex" if noindex else "parsed") for at, failure, noindex in parses.iter_rows()
+            at: {"parse": failure or ("noindex" if noindex else "parsed"), "truncated": truncated}
+            for at, failure, noindex, truncated in parses.iter_rows()
         }
-        for record in fetches.sort("fetched_at").iter_rows(named=True):
+        for record in fetches.iter_rows(named=True):
             if (source := record.pop("url")) != url:
                 places[source] = ("redirect", record["refused"])
                 continue
             at, outcome = record.pop("fetched_at"), Outcome(record["outcome"]).label
+            parse = parsed.get(at) if record["outcome"] == Outcome.SUCCESS else None
             found.fetches.append(
-                record | {"time": _time(at), "segment": name, "outcome": outcome, "parse": parsed.get(at)}
+                record | {"time": _time(at), "outcome": outcome} | (parse or {"parse": None})
             )
         places |= {source: (_VIA.get(via, "link"), refused) for source, via, refused in links.iter_rows()}
     for source in LinkDb(context.folders.linkdb).inlinks(pl.Series([url]))["source"].sort().head(MAX_SOURCES):
@@ -210,32 +237,58 @@ def _add_row(context: Context, db: CrawlDb, found: Explanation, row: dict[str, A
         found.found.append({"source": row["found_on"], "via": "link", "refused": None})
 
 
-def _summary(found: Explanation, row: dict[str, Any] | None) -> str:
-    if row is None:
-        reasons = [*found.refusals, *(place["refused"] for place in found.found if place["refused"])]
-        if reasons:
-            return f"Not crawled: {reasons[0]}."
-        return (
-            "Found, but not yet in the crawl database."
-            if found.found
-            else "Not crawled: no followed link leads to it."
-        )
+def _left_out(context: Context, found: Explanation, rows: pl.DataFrame) -> str | None:
+    """Why the indexes do not get a page that they are due, if so."""
+    pointers = rows.filter(IS_INDEXED).select(POINTER_COLUMNS)
+    for frame in documents(pointers, context.folders.segments):
+        for row in frame.filter(document=found.url).iter_rows(named=True):
+            try:
+                reason = (
+                    None if document_for(context.runtime, page_from(row)) else "an indexing filter drops it"
+                )
+            except PluginFailure as failure:
+                reason = str(failure)
+            found.indexed &= not reason
+            return reason
+    return None
+
+
+def _unknown(found: Explanation, db: CrawlDb) -> str:
+    if reasons := [*found.refusals, *(place["refused"] for place in found.found if place["refused"])]:
+        return f"Not crawled: {reasons[0]}."
+    if found.found:
+        return "Found, but not yet in the crawl database."
+    rest = found.url.partition("://")[2].removeprefix("www.").removesuffix("/")
+    twins = ["".join(parts) for parts in product(("http://", "https://"), ("", "www."), [rest], ("", "/"))]
+    hint = "".join(f" The crawl does know {url}." for url in db.lookup(pl.Series(twins))["url"].head(1))
+    return f"Not crawled: no link to it has been found.{hint}"
+
+
+def _known(found: Explanation, row: dict[str, Any], ended_by: str | None, left_out: str | None) -> str:
     if not row["fetched_at"]:
-        reasons = [*found.refusals, *filter(None, [found.host])]
-        return (
-            f"Not fetched: {reasons[0]}." if reasons else "Not fetched yet: it is due, and waits for a round."
+        if reasons := [*found.refusals, *filter(None, [found.host])]:
+            return f"Not fetched: {reasons[0]}."
+        return "Not fetched yet: it is due" + (
+            f", but the last run ended at {ended_by}." if ended_by else "."
         )
     if found.duplicate_of:
         return f"Fetched, and left out of the index as a duplicate of {found.duplicate_of}."
+    last = next((fetch for fetch in reversed(found.fetches) if fetch["parse"]), {})
     if found.exported:
-        lately = f" Its last fetch failed: {row['reason']}." if row["reason"] else ""
-        return ("Fetched and indexed." if found.indexed else "Fetched and parsed, but in no index.") + lately
+        sentences = [
+            "Fetched and indexed" if found.indexed else "Fetched and parsed, but in no index",
+            left_out and left_out[0].upper() + left_out[1:],
+            last.get("truncated") and f"It is truncated ({last['truncated']})",
+            row["reason"] and f"Its last fetch failed: {row['reason']}",
+        ]
+        return ". ".join(filter(None, sentences)) + "."
     if row["noindex"]:
         return "Fetched, but the page asks not to be indexed (noindex)."
     if row["status"] == Status.UNFETCHED:
         return f"Not fetched: {row['reason']}. It will be tried again."
     if row["segment"]:
-        return f"Fetched, but not stored as a page: {row['reason'] or 'it has not been parsed'}."
+        reason = row["reason"] or last.get("parse") or "it has not been parsed"
+        return f"Fetched, but not stored as a page: {reason}."
     return f"No page: {row['reason'] or found.status}."
 
 

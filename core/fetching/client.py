@@ -23,6 +23,8 @@ from .records import OVERLOADED, Exchange
 
 is_nested = ContextVar("is_nested", default=False)
 """Whether a protocol is asking, in the course of its own request. Such requests go to a plain protocol."""
+is_plain = ContextVar("is_plain", default=False)
+"""Whether the request goes to a plain protocol in any case."""
 
 
 class Client:
@@ -47,7 +49,7 @@ class Client:
                 protocol.warm_up()
 
     def protocol_for(self, url: str) -> Protocol | None:
-        protocols = self._plain if is_nested.get() else self._protocols
+        protocols = self._plain if is_nested.get() or is_plain.get() else self._protocols
         return next((protocol for protocol in protocols if protocol.handles(url)), None)
 
     def is_plain(self, url: str) -> bool:
@@ -67,27 +69,31 @@ class Client:
         async with queue.nested_slots if is_nested.get() else queue.slots:
             await self._take_turn(queue, slots, polite=protocol.polite and not has_turn)
             pace.last = started = time.monotonic()
-            queue.in_flight.append(started)
             try:
                 response, error = await self._fetch(protocol, request), None
             except FetchError as failure:
                 response, error = None, failure
             finally:
                 slots.release()
-                queue.in_flight.remove(started)
                 pace.last = time.monotonic()
         headers = {name.lower(): value for name, value in reversed(response.headers)} if response else {}
         exchange = Exchange(response, error, pace.last - started, headers, protocol.id)
         if exchange.code in OVERLOADED:
             pace.overloaded(again=again)
         elif response:
-            pace.answered(exchange.seconds)
+            # Neither a small static file nor a browser's rendering shows how fast the host's pages come.
+            is_typical = request.subrequest is None and not request.url.endswith("/robots.txt")
+            pace.answered(exchange.seconds if is_typical else None)
+        if response and exchange.code < 500 and exchange.code != 429:
+            queue.progressed = pace.last
         if exchange.code >= 300 and (rest := retry_after(headers.get("retry-after"), headers.get("date"))):
             pace.rest_until = max(pace.rest_until, pace.last + rest)
         return exchange
 
     async def close(self) -> None:
-        await asyncio.gather(*(protocol.close() for protocol in self._protocols), return_exceptions=True)
+        closers: list[Callable[[], Any]] = [protocol.close for protocol in self._protocols]
+        closing = (c() if inspect.iscoroutinefunction(c) else asyncio.to_thread(c) for c in closers)
+        await asyncio.gather(*closing, return_exceptions=True)
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     async def _take_turn(self, queue: Queue, slots: asyncio.Semaphore, *, polite: bool) -> None:

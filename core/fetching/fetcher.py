@@ -1,6 +1,7 @@
 """Serves the queues. One fetcher lives in each fetch worker, with its event loop, for the whole crawl."""
 
 import asyncio
+import re
 import threading
 import time
 from collections.abc import Coroutine
@@ -14,11 +15,11 @@ import uvloop
 from cobnut.core.gate import NOT_A_URL, shown
 from cobnut.core.runtime import Runtime
 from cobnut.core.scope import OUT_OF_SCOPE
-from cobnut.core.store.segment import LIST, Kind, Outcome
-from cobnut.extension_points import FetchError, Request, Response, host_of, origin_of, resolve
+from cobnut.core.store.segment import LIST, Kind, Outcome, now_ms
+from cobnut.extension_points import FetchError, Request, Response, Status, host_of, origin_of, resolve
 
 from .addresses import allow_any, require_public
-from .client import Client, is_nested
+from .client import Client, is_nested, is_plain
 from .job import Job, KnownUrls, Row
 from .mime import media_type
 from .outbox import Outbox, Record
@@ -31,6 +32,7 @@ from .records import Exchange, blank_record
 T = TypeVar("T")
 
 _WATCH_SECONDS = 0.05
+_NOINDEX = re.compile(r"noindex|(?<!:)none", re.IGNORECASE).search
 _UNFETCHED = {"status": 1, "retries": 0, "modified_at": 0, "stored": False}
 _UNFETCHED_NULLS = dict.fromkeys(("signature", "content_type", "etag", "last_modified"))
 
@@ -42,7 +44,7 @@ class Fetcher:
         self.outbox = Outbox()
         self._policy = Policy(runtime.conf)
         self._client = Client(runtime, self._policy)
-        self._permission = Permission(self._policy, self.outbox, self._ask)
+        self._permission = Permission(self._policy, self.outbox, self._ask_plainly)
         self._queues: dict[str, Queue] = {}
         self._origins: dict[str, Origin] = {}
         self._runners: dict[asyncio.Task[None], Queue] = {}
@@ -77,7 +79,8 @@ class Fetcher:
         self._permission.robots_since = job.robots_since
         self._forget_idle({row["origin"] for row in job.rows})
         under_way = self.outbox.attend(part_records) | self._busy | set(job.done)
-        self._claimed = under_way | {row["url"] for row in job.rows}
+        # A page may be sent through a gate, such as one that sets a cookie, which is on the list itself.
+        self._claimed = under_way | {row["url"] for row in job.rows if row["status"] != Status.REDIR_TEMP}
         hosts = {host["origin"]: host for host in job.hosts}
         self._client.is_open = True
         for row in job.rows:
@@ -105,7 +108,8 @@ class Fetcher:
         origin = self._add_origin(row["origin"], row["queue"])
         if host:
             pace = origin.queue.pace
-            pace.penalty = max(pace.penalty, host["penalty"])
+            if now_ms() - host["last_request"] < 2 * self._policy.put_off_ms:
+                pace.penalty = max(pace.penalty, host["penalty"])
             pace.rest_until = max(pace.rest_until, host["rest_until"] / 1000 - time.time() + time.monotonic())
             if host["robots"] is not None:
                 self._permission.adopt(origin, host["robots"], host["robots_at"])
@@ -150,10 +154,14 @@ class Fetcher:
             self.outbox.leave()
 
     def _only_laggards_left(self) -> bool:
+        """Whether hosts that may have more to do in the next round are waiting only for slow ones."""
         now = time.monotonic()
-        if not all(queue.lags(now) for queue in self._runners.values()):
+        if not all(queue.lags(now, 0.0) for queue in self._runners.values()):
             return False
-        return any(queue.fruitful and not queue.runners for queue in self._queues.values())
+        waiting = [q.pace.latency for q in self._queues.values() if q.fruitful and not q.runners]
+        waiting += [0.0] * self._job.others_wait.is_set()
+        usual = min(waiting, default=0.0)
+        return bool(waiting) and all(queue.lags(now, usual) for queue in self._runners.values())
 
     def _close_round(self) -> None:
         self._client.is_open = False
@@ -173,6 +181,8 @@ class Fetcher:
         self._add_runner(queue)
 
     def _add_runner(self, queue: Queue) -> None:
+        if not queue.runners:
+            queue.progressed = time.monotonic()
         if queue.runners < self._policy.per_queue:
             queue.runners += 1
             runner = asyncio.create_task(self._serve(queue))
@@ -218,6 +228,14 @@ class Fetcher:
             (await self._origin(url)).queue, request, again=again, has_turn=has_turn
         )
 
+    async def _ask_plainly(self, url: str, max_bytes: float, again: bool) -> Exchange:
+        """For robots.txt: a protocol that renders it would wait for that same robots.txt."""
+        token = is_plain.set(True)
+        try:
+            return await self._ask(url, max_bytes, again)
+        finally:
+            is_plain.reset(token)
+
     async def _subrequest(self, own: dict[str, Row | None], url: str) -> Response:
         """`own` holds the URL that the protocol was asked for, until it has used that turn."""
         token = is_nested.set(True)
@@ -258,7 +276,10 @@ class Fetcher:
         limit = policy.sitemap_bytes if row["sitemap"] else policy.max_bytes
         failures = queue.attempts.get(url, 0)
         exchange = await self._ask(item.request_url, limit, failures > 0, conditions)
-        self._permission.observe(origin, exchange)
+        if exchange.code == 304 and conditions and _NOINDEX(exchange.headers.get("x-robots-tag", "")):
+            # The header may be new though the body is not, and only a parse takes it in.
+            exchange = await self._ask(item.request_url, limit, False, conditions := {})
+        self._permission.observe(origin, exchange, failed_before=bool(failures or row["retries"]))
         record = row | exchange.record() | origin.state()
         target = None
         if exchange.outcome is Outcome.SUCCESS:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ class Job:
     """Whether a queue belongs to this task."""
     stopping: Callable[[], bool]
     known: Callable[[list[str]], Collection[str]] = lambda urls: ()
-    """Which of these URLs the crawl database has."""
+    """Which of these redirect targets are to be left to the crawl database."""
     done: Collection[str] = ()
     """The URLs that an earlier attempt fetched."""
     redirects: Sequence[Row] = ()
@@ -34,6 +35,8 @@ class Job:
     ends_at: float = math.inf
     has_next_round: bool = False
     """If so, slow hosts do not hold this one up: what they have in flight finishes in the next."""
+    others_wait: threading.Event = attrs.Factory(threading.Event)
+    """Set once another task has fetched its share, and waits for this one."""
 
 
 class KnownUrls:

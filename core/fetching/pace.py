@@ -39,13 +39,15 @@ class Pace:
         delay = self.delay
         return max(self.last + delay + (_MARGIN if delay else 0.0), self.rest_until) - now
 
-    def answered(self, seconds: float) -> None:
-        """The host gave a proper answer after this long."""
+    def answered(self, seconds: float | None) -> None:
+        """The host gave a proper answer: after this long, if that says anything about it."""
+        self.penalty = self.penalty / 2 if self.penalty > 0.1 else 0.0
+        if seconds is None:
+            return
         self.latency = seconds if self.usual_latency is None else (self.latency + seconds) / 2
         # The usual latency drifts upwards, so a host that stays slow is in time taken as it is.
         usual = seconds if self.usual_latency is None else self.usual_latency
         self.usual_latency = min(self.latency, usual + (self.latency - usual) / 50)
-        self.penalty = self.penalty / 2 if self.penalty > 0.1 else 0.0
 
     def overloaded(self, *, again: bool) -> None:
         """The host answered 429 or 503. `again`: for the same URL, which says no more about the host."""

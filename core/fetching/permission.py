@@ -1,6 +1,7 @@
 """Decides whether an origin may be asked now: by its robots.txt, and by how its last requests went."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
 
 from cobnut.core.store.segment import Kind, Outcome, now_ms
@@ -17,6 +18,7 @@ from .robots import Robots, Rule
 ROBOTS_LIFE_MS = 24 * 3600 * 1000
 """RFC 9309 2.4."""
 
+_PATIENCE_SECONDS = 150.0
 _FORBID_ALL = b"User-agent: *\nDisallow: /\n"
 
 Ask = Callable[[str, float, bool], Awaitable[Exchange]]
@@ -50,11 +52,16 @@ class Permission:
         elif delay:
             pace.crawl_delay = max(pace.crawl_delay, delay, self._policy.min_crawl_delay)
 
-    def observe(self, origin: Origin, exchange: Exchange) -> None:
+    def observe(self, origin: Origin, exchange: Exchange, *, failed_before: bool) -> None:
         """Take note of how a page's request went."""
         origin.failures = 0 if exchange.response else origin.failures + 1
+        # URLs that are known to be bad do not count, or they would keep a host's good ones waiting for ever.
+        origin.wasted = 0.0 if exchange.response else origin.wasted + exchange.seconds * (not failed_before)
         if origin.queue.pace.penalty > MAX_PENALTY / 2 and exchange.is_passing:
             self._put_off(origin, f"it keeps answering HTTP {exchange.code}")
+        elif origin.wasted > _PATIENCE_SECONDS and math.isfinite(self._policy.max_failures):
+            origin.wasted = 0.0
+            self._put_off(origin, f"page after page fails ({exchange.error})")
         elif origin.failures >= self._policy.max_failures:
             # A few dead URLs do not make a dead host. Asking for robots.txt again tells which it is.
             origin.failures = origin.robots_at = 0
@@ -118,7 +125,8 @@ class Permission:
             return None
         if exchange.outcome is Outcome.SUCCESS:
             if response.truncated == "length":
-                return response.body.rpartition(b"\n")[0]  # half a rule would be another rule
+                # Half a rule would be another rule.
+                return response.body[: max(map(response.body.rfind, b"\r\n")) + 1]
             return None if response.truncated else response.body
         if exchange.is_passing and self._policy.robots_defers:
             return None

@@ -13,6 +13,7 @@ from .pace import Pace
 from .robots import Robots
 
 _LAG_SECONDS = 1.0
+_MUCH_SLOWER = 5
 
 
 class Postponed(Exception):
@@ -43,17 +44,21 @@ class Queue:
     """For the requests that a page makes while it holds one of `slots`."""
     items: deque[Item] = attrs.Factory(deque)
     runners: int = 0
-    in_flight: list[float] = attrs.Factory(list)
-    """When each open request started."""
+    progressed: float = 0.0
+    """When it was last given work while idle, or last got a useful answer."""
     attempts: dict[str, int] = attrs.Factory(dict)
     """Failed attempts at the URLs that are to be tried again."""
     fruitful: bool = False
     """Whether it has fetched anything in this round, and so may have more to do in the next."""
 
-    def lags(self, now: float) -> bool:
-        """Whether it moves much slower than the configured delay alone would have it."""
-        response = max(self.pace.latency, now - min(self.in_flight, default=now))
-        return response + max(self.pace.delay, self.pace.wait(now)) > self.pace.base_delay + _LAG_SECONDS
+    def lags(self, now: float, others_latency: float) -> bool:
+        """Whether it is stuck, or will need much longer than the configured delay and other hosts do."""
+        pace = self.pace
+        step = max(pace.latency + pace.delay, now - self.progressed + max(pace.wait(now), 0))
+        if step > pace.base_delay + _LAG_SECONDS:
+            return True
+        is_slow = pace.latency > max(_MUCH_SLOWER * others_latency, pace.base_delay / 2, _LAG_SECONDS / 10)
+        return is_slow and len(self.items) * pace.latency > 2 * _LAG_SECONDS * self.runners
 
 
 @attrs.define(eq=False)
@@ -68,6 +73,8 @@ class Origin:
     robots_lock: asyncio.Lock = attrs.Factory(asyncio.Lock)
     failures: int = 0
     """Requests in a row that got no answer."""
+    wasted: float = 0.0
+    """The seconds that those took, for URLs that had not failed before."""
     off_until: int = 0
     reason: str | None = None
     """Why it is put off or resting."""

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import attrs
 
@@ -12,11 +12,10 @@ from cobnut.extension_points import decode_text, path_of, split_lines
 MAX_BYTES = 1024 * 1024
 """RFC 9309 2.5 asks for at least 500 KiB."""
 
-_LINE = re.compile(
-    r"\s*(user[- ]?agent|allow|dis+al+ow|crawl[- ]?delay|site-?map)\s*[:\s]\s*(.*?)\s*$", re.IGNORECASE
-)
+_LINE = re.compile(r"(user[- ]?agent|allow|dis+al+ow|crawl[- ]?delay|site-?map)(?:\s*+:|\s)\s*+(.*)", re.I)
 _PRODUCT = re.compile(r"\*(?!\S)|[\w.-]+")
 _ESCAPE = re.compile(r"%([0-9a-fA-F]{2})")
+_ESCAPED_IN_QUERY = re.compile("%3A|%2F", re.IGNORECASE)
 _PLAIN = re.compile(r"[\w./?=&~-]*", re.ASCII).fullmatch
 
 
@@ -37,6 +36,12 @@ def _canonical(text: str) -> str:
     return _ESCAPE.sub(respell, quote(text, safe="%/?:@!&()+,;="))
 
 
+def _bare_query(text: str) -> str:
+    """Within a query, `:` and `/` are the same as their escapes (RFC 9309 2.2.2, figure 4)."""
+    path, mark, query = text.partition("?")
+    return path + mark + _ESCAPED_IN_QUERY.sub(lambda escape: unquote(escape[0]), query)
+
+
 @attrs.frozen
 class Rule:
     line: int
@@ -50,7 +55,7 @@ class Rule:
     def parse(cls, line: int, text: str, allows: bool, pattern: str) -> "Rule":
         if not pattern.startswith(("/", "*")):  # outside the grammar, but its meaning is plain
             pattern = path_of(pattern) if "://" in pattern else f"/{pattern}"
-        pieces = tuple(map(_canonical, pattern.removesuffix("$").split("*")))
+        pieces = tuple(map(_canonical, _bare_query(pattern).removesuffix("$").split("*")))
         return cls(line, text, allows, pieces, pattern.endswith("$"))
 
     @property
@@ -83,7 +88,7 @@ class Robots:
         group: set[bool] = set()
         in_rules = named = False
         for number, line in enumerate(split_lines(decode_text(body, "text/plain; charset=utf-8")), 1):
-            if not (found := _LINE.match(line.partition("#")[0])):
+            if not (found := _LINE.match(line.partition("#")[0].strip())):
                 continue
             field, value = found[1].lower(), found[2]
             if field.startswith("user"):
@@ -101,7 +106,7 @@ class Robots:
             else:
                 in_rules = True
                 for audience in group if value else ():
-                    rules[audience].append(Rule.parse(number, found[0].strip(), field == "allow", value))
+                    rules[audience].append(Rule.parse(number, found[0], field == "allow", value))
         self.crawl_delay = max(delays[named], default=0.0)
         self._rules = sorted(rules[named], key=lambda rule: (-rule.length, not rule.allows))
         self._forbidding = tuple(rule.pieces[0] for rule in self._rules if not rule.allows)
@@ -111,9 +116,10 @@ class Robots:
         if not self._forbidding:
             return None
         path = _canonical(path_of(url))
-        if path == "/robots.txt" or not path.startswith(self._forbidding):
+        spellings = {path, _bare_query(path)} if "%" in path else (path,)
+        if path == "/robots.txt" or not any(one.startswith(self._forbidding) for one in spellings):
             return None
-        rule = next((rule for rule in self._rules if rule.matches(path)), None)
+        rule = next((rule for rule in self._rules for one in spellings if rule.matches(one)), None)
         return rule if rule and not rule.allows else None
 
 

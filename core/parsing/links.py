@@ -20,6 +20,7 @@ from cobnut.extension_points import (
     current_counters,
     dump_json,
     path_of,
+    site_of,
 )
 
 from .sitemap import Entry
@@ -93,7 +94,11 @@ class Links:
         """Sitemaps, each with its lastmod. The filters are about pages, so they have no say."""
         lastmods = dict(sitemaps)
         verdicts = self._gate.admit(list(lastmods), "outlink", filter=False)
-        verdicts.refuse(lambda url: None if self._judge.scope.has_site(url) else OUT_OF_SCOPE)
+        # A site's robots.txt may keep its sitemaps on another host (sitemaps.org), but that host's may not.
+        has_site, is_robots = self._judge.scope.has_site, path_of(source) == "/robots.txt"
+        if not (is_robots and has_site(source)):
+            own = None if is_robots else site_of(source)
+            verdicts.refuse(lambda url: None if has_site(url) or site_of(url) == own else OUT_OF_SCOPE)
         verdicts.refuse(lambda url: "not a sitemap" if path_of(url) == "/robots.txt" else None)
         verdicts.refuse(
             lambda url: "not a sitemap" if url.startswith("file:") != source.startswith("file:") else None

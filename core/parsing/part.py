@@ -58,6 +58,7 @@ class PartParser:
         conf = runtime.conf
         self._agents = [name.lower() for name in robot_names(conf)]
         self._skip_truncated = conf.get_bool("parser.skip.truncated")
+        self._skip_by_length = conf.get_bool("parser.skip.truncated.by.length")
         self._store_text = conf.get_bool("parser.store.text")
         self._canonical = conf.get_bool("crawl.canonical")
         self._traps = conf.get_bool("crawl.traps")
@@ -109,12 +110,18 @@ class PartParser:
                 if not self._read_sitemap(record, content, row):
                     return self._read_page(record, content, row)
             except ParseError as error:
-                if not (content.truncated and self._skip_truncated):
+                if not self._is_skipped(content):
                     row["signature"] = call(self._signature, url, self._signature.calculate, content, Parse())
                 self._fail(row, error.reason, str(error), plugin_fault=False)
         except PluginFailure as failure:
             self._fail(row, failure.reason, str(failure), plugin_fault=True)
         return None
+
+    def _is_skipped(self, content: Content) -> bool:
+        if not (content.truncated and self._skip_truncated):
+            return False
+        promised = content.headers.get("content-length", "").partition("\n")[0]
+        return not self._skip_by_length or (promised.isdecimal() and float(promised) > len(content.body))
 
     def _read_sitemap(self, record: Row, content: Content, row: Row) -> bool:
         if not (record["sitemap"] or record["depth"] == 0 or self._sitemaps):
@@ -138,7 +145,7 @@ class PartParser:
 
     def _read_page(self, record: Row, content: Content, row: Row) -> _Parsed:
         url, datum = content.url, datum_from(record)
-        if content.truncated and self._skip_truncated:
+        if self._is_skipped(content):
             raise ParseError("truncated (parser.skip.truncated)")
         for plugin in self._before:
             call(plugin, url, plugin.before_parse, datum, content)
@@ -149,7 +156,7 @@ class PartParser:
         main = row | self._document(content, parse)
         main["signature"] = call(self._signature, url, self._signature.calculate, content, parse)
         if self._traps:
-            main["shape"], main["wording"] = fingerprints(url, main["title"], parse.text or "")
+            main["shape"], main["wording"] = fingerprints(url, parse)
         if self._to_crawldb:
             main["db_metadata"] = dump_json(
                 {k: parse.metadata[k] for k in self._to_crawldb if k in parse.metadata}

@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator, Iterator
 from typing import Any
 
+from cobnut.core.gate import url_options
 from cobnut.core.store.crawldb import CrawlDb
 from cobnut.core.store.segment import Segment, now_ms, segment_names
 from cobnut.extension_points import Counters, RoundReport, StoreError
@@ -64,7 +65,7 @@ class Crawl:
                 context.executor.stopping.clear()
             if self._indexes:
                 index(context, Indexing(context.folders))
-            self._stores.db.commit(run=None)
+            self._stores.db.commit(run=None, ended_by=self._limit_reached)
             hook.cobnut_crawl_finished(reports=reports, **where)
 
     def _begin(self) -> None:
@@ -73,18 +74,20 @@ class Crawl:
         limits = {
             "scope": self._context.conf.get_choice("crawl.scope"),
             "max_depth": self._context.conf.get_int("crawl.max.depth"),
+            "options": url_options(self._context.conf),
         }
-        if (db.state["run"] or {}).get("command") != command:
-            begun = {"started": now_ms(), "rounds": len(db.applied), "pages": db.state["pages_fetched"]}
-            db.commit(run={"command": command} | begun, **limits)
         self._run = db.state["run"]
+        if (self._run or {}).get("command") != command:
+            begun = {"started": now_ms(), "rounds": len(db.applied), "pages": db.state["pages_fetched"]}
+            self._run = {"command": command} | begun
+        db.commit(run=self._run, **limits)
 
     def _reports(self) -> Iterator[RoundReport]:
         context, idle = self._context, 0
         for segment in self._unfinished():
             yield self._round(segment)[0]
-        while self._rounds_left > 0 and self._pages_left > 0 and idle < _MOST_IDLE_ROUNDS:
-            if context.executor.stopping.is_set() or time.time() >= self._ends_at:
+        while not self._limit_reached and idle < _MOST_IDLE_ROUNDS:
+            if context.executor.stopping.is_set():
                 return
             segment = new_segment(context, self._stores.db)
             report, wake = self._round(segment)
@@ -111,6 +114,15 @@ class Crawl:
                     yield segment
 
     @property
+    def _limit_reached(self) -> str | None:
+        left = {
+            "its number of rounds": self._rounds_left,
+            "crawl.max.pages": self._pages_left,
+            "crawl.max.time": self._ends_at - time.time(),
+        }
+        return next((limit for limit, amount in left.items() if amount <= 0), None)
+
+    @property
     def _rounds_left(self) -> float:
         return float(self._rounds - (len(self._stores.db.applied) - self._run["rounds"]))
 
@@ -133,7 +145,8 @@ class Crawl:
         box_ends_at = started + 2 * selection.seconds
         is_last = self._rounds_left <= 1 or box_ends_at >= self._ends_at or math.isinf(selection.seconds)
         is_last |= self._pages_left <= min(stores.db.state["waiting"], selection.top_n)
-        fetching = Fetching(segment.folder, stores.db.folder, min(box_ends_at, self._ends_at), not is_last)
+        ends_at = min(box_ends_at, self._ends_at)
+        fetching = Fetching(segment.folder, stores.db.folder, ends_at, not is_last, stores.hosts.folder)
         number = len({*stores.db.applied, segment.name})
         indexing = Indexing(context.folders, settle=number % _SETTLE_EVERY == 0) if self._indexes else None
         stores.make_room(context, int(min(selection.top_n, stores.db.state["waiting"])))

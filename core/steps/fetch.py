@@ -17,8 +17,19 @@ from cobnut.core.runtime import Runtime
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import CrawlDb
 from cobnut.core.store.hostdb import HostDb
-from cobnut.core.store.segment import FETCH, IS_RESULT, LIST, Segment, StoredPart, frame_of
-from cobnut.extension_points import DAG, Counters, Edge, Movement, Part, PluginError, Task, Vertex
+from cobnut.core.store.segment import FETCH, IS_RESULT, LIST, Segment, StoredPart, frame_of, now_ms
+from cobnut.extension_points import (
+    DAG,
+    Counters,
+    Edge,
+    Movement,
+    Part,
+    PluginError,
+    Status,
+    Task,
+    Vertex,
+    origin_of,
+)
 
 from .context import Context
 from .roots import Scopes
@@ -38,22 +49,29 @@ class Fetching:
     ends_at: float = math.inf
     """In seconds since the epoch."""
     has_next_round: bool = False
+    hostdb: Folder | None = None
+    """Where to look for hosts that no redirect may disturb."""
 
-    def __call__(self, task: Task) -> None:
+    def __call__(self, task: Task) -> bool:
+        """Returns whether it got any page."""
         runtime: Runtime = task.shared
         fetcher = runtime.service(Fetcher)
         job = self._job(task, Segment(self.segment))
         # Even a short list is cut into several parts, so that parsing starts early and on every core.
         finished = fetcher.start(job, min(max(len(job.rows) // 6, 8), 250))
-        more = True
+        more, is_fruitful = True, False
         while more:
             taken, more = fetcher.outbox.take(_PART_SECONDS)
             task.guard(None)
             if taken:
                 records.count(taken, task.counters)
+                is_fruitful |= task.counters.value("fetcher", "done") > task.counters.value("errors")
                 task.write("fetch", frame_of(taken, FETCH))
                 task.commit(sum(record["size"] for record in taken))
+            if more and task.parallelism > 1 and Segment(self.segment).state.get("awaited"):
+                job.others_wait.set()
         finished.result()
+        return is_fruitful
 
     def _job(self, task: Task, segment: Segment) -> Job:
         runtime: Runtime = task.shared
@@ -88,7 +106,14 @@ class Fetching:
         )
 
     def _known(self, urls: list[str]) -> set[str]:
-        return set(CrawlDb(self.crawldb).lookup(pl.Series(urls))["url"]) if self.crawldb else set()
+        if not (self.crawldb and self.hostdb):
+            return set()
+        rows = (
+            CrawlDb(self.crawldb).lookup(pl.Series(urls)).filter(pl.col("status") != Status.REDIR_TEMP.value)
+        )
+        hosts = HostDb(self.hostdb).lookup(pl.Series(list(map(origin_of, urls))))
+        resting = set(hosts.filter(pl.max_horizontal("rest_until", "off_until") > now_ms())["origin"])
+        return {*rows["url"], *(url for url in urls if origin_of(url) in resting)}
 
 
 class _FirstTask:
@@ -107,6 +132,8 @@ def add_fetch(context: Context, dag: DAG, segment: Segment, fetching: Fetching) 
     def keep(part: Part) -> None:
         if file := part.files.get("fetch"):
             segment.put_part(StoredPart(file, file, part.result), "fetch", part.counters)
+        elif part.result and tasks > 1:
+            segment.commit(awaited=True)
 
     def close(parts: Sequence[Part]) -> None:
         if not segment.exists:

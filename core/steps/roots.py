@@ -61,6 +61,6 @@ class Scopes:
 
     def _load(self, name: str, folder: Folder, file: str | None, mode: str) -> Scope:
         if name != self._name:
-            roots = folder.scan(file).collect().iter_rows() if file else ()
+            roots = folder.scan(file).collect() if file else None
             self._scope, self._name, self._judges = Scope(self._runtime.conf, mode, roots), name, {}
         return self._scope

@@ -90,7 +90,8 @@ class StatusTable:
         row.update({name: result[name] for name in ("content_type", "part", "signature", *_PAGE)})
         row.update(segment=self._segment, parsed=is_parsed, noindex=bool(result["noindex"]))
         for name in ("etag", "last_modified"):
-            row[name] = None if result["plugin_fault"] else result[name]
+            # A 304 would not tell that a header has stopped saying noindex.
+            row[name] = None if result["plugin_fault"] or result["noindex"] else result[name]
         if result["is_sitemap"] is not None:
             row["sitemap"] = result["is_sitemap"]
         if result["children"]:
