@@ -13,7 +13,7 @@ from cobnut.core.store.crawldb import CrawlDb, origin_of
 from cobnut.core.store.linkdb import LinkDb
 from cobnut.core.store.segment import now_ms
 from cobnut.core.store.table import Layout, Table
-from cobnut.extension_points import DAG, Counters, Edge, Movement, Task, Vertex, dump_json, load_json
+from cobnut.extension_points import DAG, Counters, Edge, Movement, Status, Task, Vertex, dump_json, load_json
 
 from .passes import Vetting, new_output, partitions_of, reading, scan
 
@@ -22,24 +22,32 @@ Keep = Callable[[pl.LazyFrame], pl.DataFrame]
 ARRIVALS = dict(CrawlDb.schema) | {"is_stranger": pl.Boolean()}
 """Rows on their way into a crawl database. A stranger's page is not in any segment under its URL."""
 
+_LEFT = [Status.GONE.value, Status.REDIR_TEMP.value, Status.REDIR_PERM.value]
 _OF_PAGE = ("segment", "part", "etag", "last_modified", "duplicate_of", "canonical", "children")
 
 
 def united(rows: pl.DataFrame) -> pl.DataFrame:
     """One row for each URL: the one fetched last, with the metadata of all and the newest winning."""
-    is_repeated = rows["url"].is_duplicated()
-    # No stored page is given up for a row that has none to offer.
-    yields = pl.col("is_stranger") & pl.col("segment").is_not_null().any().over("url")
-    repeated = rows.filter(is_repeated).sort(~yields, "fetched_at", "due", maintain_order=True)
-    merged = repeated.group_by("url").agg(
-        pl.exclude("seed", "depth", "metadata").last(),
-        pl.col("seed").any(),
-        pl.col("depth").min(),
-        pl.col("metadata").drop_nulls(),
+    is_repeated, has_page = rows["url"].is_duplicated(), pl.col("segment").is_not_null()
+    # A stored page is given up only for news that it has left.
+    has_news = has_page | (~pl.col("is_stranger") & pl.col("status").is_in(_LEFT))
+    order = (has_news | ~has_page.any().over("url"), "fetched_at", "due")
+    repeated = rows.filter(is_repeated).sort(order, maintain_order=True)
+    latest = repeated.with_columns(pl.col("seed").any().over("url"), pl.col("depth").min().over("url"))
+    latest = latest.filter(pl.col("url").is_last_distinct())
+    # After a 304 or a failure another row may have the newer page, which is the one that mergesegs keeps.
+    unsure = latest.filter(has_page, ~pl.col("code").is_between(200, 299))
+    pages = repeated.select("url", *_OF_PAGE, "parsed", "noindex", "signature").filter(has_page)
+    pages = pages.join(unsure, on="url", how="semi", maintain_order="left").sort(
+        "segment", maintain_order=True
     )
-    metadata = [dump_json(reduce(or_, map(load_json, texts), {})) for texts in merged["metadata"].to_list()]
-    merged = merged.with_columns(metadata=pl.Series(metadata, dtype=pl.String))
-    return pl.concat([rows.filter(~is_repeated), merged.select(rows.columns)]).drop("is_stranger")
+    latest = latest.update(
+        pages.unique("url", keep="last").drop("duplicate_of"), on="url", include_nulls=True
+    )
+    texts = repeated.select("url", "metadata").drop_nulls().group_by("url").agg("metadata")
+    metadata = [dump_json(reduce(or_, map(load_json, some))) for some in texts["metadata"].to_list()]
+    latest = latest.update(texts.with_columns(metadata=pl.Series(metadata, dtype=pl.String)), on="url")
+    return pl.concat([rows.filter(~is_repeated), latest]).drop("is_stranger")
 
 
 def settle(db: CrawlDb, number: int, arrivals: pl.DataFrame, gone: pl.DataFrame) -> tuple[Layout, int]:

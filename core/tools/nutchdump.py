@@ -21,6 +21,7 @@ Remark = tuple[int, str]
 
 RECORD_START = re.compile(r'\s*(?:\{|"?[a-zA-Z][\w+.-]*:/)')
 RECORDS = {
+    "line": pl.UInt32,
     "url": pl.String,
     "status": pl.UInt8,
     "due": pl.Int64,
@@ -102,6 +103,7 @@ def _hour(text: str, abbreviation: str, year: str, zone: tzinfo | None) -> int:
     return int(datetime.strptime(f"{year} {text}", "%Y %b %d %H").replace(tzinfo=zone).timestamp())
 
 
+@lru_cache(maxsize=10_000)
 def _time(value: object, zone: tzinfo | None) -> int:
     """In milliseconds."""
     text = str(value).strip()
@@ -119,6 +121,7 @@ def _time(value: object, zone: tzinfo | None) -> int:
     return max(int(moment.replace(tzinfo=moment.tzinfo or zone or UTC).timestamp() * 1000), 0)
 
 
+@lru_cache(maxsize=10_000)
 def _whole(value: Any, most: int = 2**31) -> int:
     if not 0 <= (number := float(value)) <= most:
         raise ValueError(f"{value} is out of range")
@@ -130,22 +133,29 @@ def _row(record: dict[str, Any], zone: tzinfo | None) -> tuple[Any, ...]:
         raise ValueError(f"{url[:200]!r} is not a URL")
     if (status := int(record["statusCode"])) not in _CODES:
         raise ValueError(f"{status} is not a status of a crawl database")
-    metadata, signature, score = record.get("metadata") or {}, record["signature"], float(record["score"])
-    for key in metadata.keys() & {"fixedInterval", "_maxdepth_", "_orphan_"}:
-        metadata[key] = _whole(metadata[key], 2**63)
+    signature, score = record["signature"], float(record["score"])
     return (
         *(url, status, _time(record["fetchTime"], zone), _time(record["modifiedTime"], zone)),
         *(_whole(record["retriesSinceFetch"]), _whole(record["retryIntervalSeconds"])),
         score if math.isfinite(score) else 0.0,
         None if signature in (None, "", "null") else bytes.fromhex(signature),
-        _whole(metadata.pop("_ngt_", 0), 2**63),
-        *(_whole(metadata.pop(key, 0)) for key in ("_rs_", "nutch.protocol.code", "_depth_")),
-        *(
-            value and str(value)
-            for value in (metadata.pop("_pst_", None), metadata.pop("Content-Type", None))
-        ),
-        dump_json(metadata),
+        *(_of_metadata(metadata) if (metadata := record.get("metadata")) else _NO_METADATA),
     )
+
+
+def _of_metadata(metadata: dict[str, Any]) -> tuple[Any, ...]:
+    """What has a column of its own, and then the rest."""
+    take = metadata.pop
+    for key in metadata.keys() & {"fixedInterval", "_maxdepth_", "_orphan_"}:
+        metadata[key] = _whole(metadata[key], 2**63)
+    return (
+        *(_whole(take("_ngt_", 0), 2**63), _whole(take("_rs_", 0))),
+        *(_whole(take("nutch.protocol.code", 0)), _whole(take("_depth_", 0))),
+        *(str(take("_pst_", "")) or None, str(take("Content-Type", "")) or None, dump_json(metadata)),
+    )
+
+
+_NO_METADATA = _of_metadata({})
 
 
 def _from_csv(line: str) -> dict[str, Any]:
@@ -159,7 +169,8 @@ def _from_csv(line: str) -> dict[str, Any]:
         if len(fields) < len(_KEYS) or any(fields[len(_KEYS) :]):
             raise ValueError(f"it has {len(fields)} fields, not {len(_KEYS)}")
         fields = [field.strip() for field in fields]
-        fields[8] = fields[8].replace(",", ".")
+        if delimiter[1] != ",":
+            fields[6:9] = [number.replace(",", ".") for number in fields[6:9]]
     record: dict[str, Any] = dict(zip(_KEYS, fields, strict=False))
     *pairs, rest = record["metadata"].split("|||")
     if rest:
@@ -242,4 +253,4 @@ def read(
                 f"{name}:{number}: the time zone {error} is ambiguous or unknown; "
                 "name that of Nutch's machine, as in -timezone Asia/Kolkata"
             ) from None
-    return pl.DataFrame(rows, {"line": pl.UInt32} | RECORDS, orient="row"), sorted(bad)
+    return pl.DataFrame(list(zip(*rows, strict=True)), RECORDS, orient="col"), sorted(bad)

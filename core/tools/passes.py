@@ -83,25 +83,28 @@ def fetched_segments(folders: Sequence[Folder]) -> Iterator[list[Segment]]:
 
 @contextmanager
 def undone_on_failure(folder: Folder) -> Iterator[None]:
-    """Removes the folder if it is new, and those above it that are new and hold nothing else."""
-    new = []
-    while folder.name and folder.name not in folder.parent.folders():
-        new.append(folder)
-        folder = folder.parent
+    """If the folder holds nothing now, a failure empties it again and removes the folders that were made."""
+    was_empty, new, above = _is_empty(folder), [], folder
+    while above.name and above.name not in above.parent.folders():
+        new.append(above)
+        above = above.parent
     try:
         yield
-    except LockedError:
-        raise  # another process has made it
-    except BaseException:
-        for made in new:
-            if made is new[0] or not (made.files() or made.folders()):
+    except BaseException as error:
+        if was_empty and not isinstance(error, LockedError):  # else it is another process's
+            folder.delete(folder.files())
+            for made in chain(map(folder.__truediv__, folder.folders()), filter(_is_empty, new)):
                 made.delete_all()
         raise
 
 
+def _is_empty(folder: Folder) -> bool:
+    return not (folder.files() or folder.folders())
+
+
 @contextmanager
 def new_output(folder: Folder) -> Iterator[None]:
-    if folder.name in folder.parent.files() or folder.files() or folder.folders():
+    if folder.name in folder.parent.files() or not _is_empty(folder):
         raise StoreError(f"{folder} exists already; remove it, or name another output")
     with undone_on_failure(folder):
         yield
@@ -158,7 +161,7 @@ def summarize(
 
 
 def as_bytes(texts: pl.Series) -> bytes:
-    return "".join(texts.to_list()).encode()
+    return bytes(texts.str.join().cast(pl.Binary).item())
 
 
 def write_text(output: Location, name: str, pieces: Iterable[bytes]) -> None:

@@ -31,6 +31,7 @@ SECTIONS = {
 _TEXTS = pl.Schema({"url": pl.String(), "section": pl.Enum(list(SECTIONS)), "text": pl.String()})
 _LABELS = {outcome.value: outcome.label for outcome in Outcome} | {65: "signature", 67: "linked"}
 _BYTES_A_TASK = 32 * 1024 * 1024
+_LINK_BYTES_A_PAGE = 10_000
 
 
 @attrs.frozen
@@ -182,7 +183,7 @@ def dump(context: Context, reader: Reader, output: Location) -> None:
             yield "".join(f"\nRecno:: {next(numbers)}\n{record}" for record in records).encode()
 
     with reading(Segment, reader.folder) as (segment,):
-        size = sum(part.size for part in segment.parts)
+        size = sum(part.size for part in segment.parts) + segment.state["size"] * _LINK_BYTES_A_PAGE
         dag = DAG("readseg").add(
             Vertex("texts", reader, splits=[None, *segment.parts]),
             Edge("texts", "records", Movement.SCATTER_GATHER, "url"),

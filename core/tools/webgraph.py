@@ -1,7 +1,7 @@
 """The web graph, which is a link database, with LinkRank and the way back into the crawl database."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import attrs
 import polars as pl
@@ -10,7 +10,7 @@ from cobnut.core.steps.context import Context
 from cobnut.core.steps.invertlinks import Inversion, add_invertlinks
 from cobnut.core.steps.tables import make_room
 from cobnut.core.storage import Folder
-from cobnut.core.store.crawldb import HAS_PAGE, CrawlDb, host_of
+from cobnut.core.store.crawldb import HAS_PAGE, CrawlDb, origin_of
 from cobnut.core.store.linkdb import LinkDb
 from cobnut.core.store.segment import IS_RESULT, Outcome, Segment, Via
 from cobnut.core.store.table import KeyedTable, Layout
@@ -24,6 +24,7 @@ from cobnut.extension_points import (
     Task,
     Vertex,
     domain_of,
+    host_of,
 )
 
 from .passes import Vetting, fetched_segments, mapped, partitions_of, reading, scan, undone_on_failure
@@ -44,14 +45,23 @@ class Ranks(KeyedTable):
     schema = pl.Schema({"url": pl.String(), "score": pl.Float32(), "deleted": pl.Boolean()})
 
 
-def _hosts(urls: pl.Series) -> pl.Series:
-    return pl.select(host_of(pl.lit(urls))).to_series()
+@lru_cache(maxsize=200_000)
+def _domain(origin: str) -> str:
+    return domain_of(host_of(origin))
+
+
+def _sites(urls: pl.Series, *, by_domain: bool = True) -> pl.Series:
+    distinct = urls.unique()
+    origins = pl.select(origin_of(pl.lit(distinct))).to_series()
+    return urls.replace_strict(
+        distinct, mapped(origins, _domain if by_domain else host_of), return_dtype=pl.String
+    )
 
 
 def _is_counted(conf: Configuration, links: pl.DataFrame, here: str, there: str) -> pl.Series:
     """Of the links between a page `here` and one page or domain `there`, the first."""
     if conf.get_bool("link.ignore.limit.domain"):
-        others = mapped(_hosts(links[there]), domain_of)
+        others = _sites(links[there])
     elif conf.get_bool("link.ignore.limit.page"):
         others = links[there].str.replace(r"\?.*", "").str.to_lowercase()
     else:
@@ -80,12 +90,9 @@ def _send_links(folder: Folder, vetting: Vetting, task: Task) -> None:
     links = segment.scan("links", part).filter(pl.col("via") == Via.LINK.value).collect()
     ends = (vetting(task.shared, links[end], "default") for end in ("target", "source"))
     links = links.select(*ends, pl.col("anchor").fill_null("")).filter(pl.col("target") != pl.col("source"))
-    if (by_domain := conf.get_bool("link.ignore.internal.domain")) or conf.get_bool(
-        "link.ignore.internal.host"
-    ):
-        here, there = (
-            mapped(_hosts(links[end]), domain_of if by_domain else str) for end in ("source", "target")
-        )
+    by_domain = conf.get_bool("link.ignore.internal.domain")
+    if by_domain or conf.get_bool("link.ignore.internal.host"):
+        here, there = (_sites(links[end], by_domain=by_domain) for end in ("source", "target"))
         links = links.filter(here != there)
     task.write("inlinks", links.filter(_is_counted(conf, links, "source", "target")))
     # A page that has gone and come back still has links here, so every page voids its earlier ones.

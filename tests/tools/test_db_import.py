@@ -24,7 +24,8 @@ def as_json(url, status=2, time="Mon Feb 01 17:58:29 UTC 2100", **metadata):
 
 
 def as_csv(url, metadata=""):
-    return f'"{url}",2,"db_fetched",Mon Feb 01 17:58:29 UTC 2100,{NEVER},1,3600.0,0.0,2.5E-1,"0a0b","{metadata}"\n'
+    times = f"Mon Feb 01 17:58:29 UTC 2100,{NEVER}"
+    return f'"{url}",2,"db_fetched",{times},1,3600.0,0.0,2.5E-1,"0a0b","{metadata}"\n'
 
 
 @pytest.fixture

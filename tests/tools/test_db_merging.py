@@ -129,6 +129,24 @@ def test_two_crawls_become_one(site, serve, crawl, tmp_path, monkeypatch):
     assert [hit.title for hit in merged.search("word5")] == ["Page 5"]
 
 
+@pytest.mark.parametrize("status", [304, 403])
+def test_a_later_fetch_without_content_costs_no_page(serve, crawl, tmp_path, status):
+    site, settings = serve({"/": html("Old")}), {"crawl.wait.max": 0}
+    first = crawl(site.url("/"), folder="a")
+    (tmp_path / "b/segments/21000101000000").mkdir(parents=True)  # so that b's segment has the later name
+    site.pages["/"] = html("New")
+    second = crawl(site.url("/"), folder="b")
+    site.pages["/"] = Reply(status=status)
+    crawl(folder="a", refresh=True, settings=settings)
+    third = crawl(site.url("/"), folder="c", settings=settings)
+    with Crawler(tmp_path / "all", settings=INLINE) as merged:
+        merged.mergedb(str(crawler.folders.crawldb) for crawler in (first, second, third))
+        merged.mergesegs(
+            tmp_path / "all/segments", [path.parent for path in tmp_path.glob("[abc]/segments/*/manifest")]
+        )
+        assert titles(merged) == ["New"]
+
+
 @pytest.mark.parametrize("in_place", [True, False])
 def test_new_rules_for_a_whole_database(site, crawl, tmp_path, monkeypatch, in_place):
     monkeypatch.setattr(CrawlDb, "partition_rows", 4)

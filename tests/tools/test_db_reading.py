@@ -77,7 +77,8 @@ def test_stats_has_nutchs_lines(crawled):
 def test_url_prints_the_entry(crawled, site, run):
     text = run("readdb crawl/crawldb -url", site.url("/a"))
     assert re.fullmatch(
-        f"URL: {site.url('/a')}\nVersion: 7\nStatus: 2 \\(db_fetched\\)\nFetch time: {DATE}\nModified time: {DATE}\n"
+        f"URL: {site.url('/a')}\nVersion: 7\nStatus: 2 \\(db_fetched\\)\nFetch time: {DATE}\n"
+        f"Modified time: {DATE}\n"
         "Retries since fetch: 0\nRetry interval: 2592000 seconds \\(30 days\\)\nScore: 0.25\n"
         "Signature: [0-9a-f]+\nMetadata: \n \t_pst_=success\\(1\\), lastModified=1759839728000\n\t_rs_=\\d+\n"
         "\tContent-Type=text/html\n\tnutch.protocol.code=200\n\n",
@@ -172,7 +173,8 @@ def test_readlinkdb(crawled, site, run, tmp_path):
     assert run("readlinkdb crawl/linkdb -url http://x/") == " - no link information.\n"
     run("readlinkdb crawl/linkdb -dump out -regex .*/[ab]")
     assert part(tmp_path / "out") == (
-        f"{a}\tInlinks:\n fromUrl: {home} anchor: first line metadata: \n\n{b}\tInlinks:\n {' '.join(lines)}\n"
+        f"{a}\tInlinks:\n fromUrl: {home} anchor: first line metadata: \n\n"
+        f"{b}\tInlinks:\n {' '.join(lines)}\n"
     )
 
 
