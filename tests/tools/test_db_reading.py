@@ -44,7 +44,7 @@ def crawled(site, crawl, tmp_path, monkeypatch):
 @pytest.fixture
 def run(capsys):
     def run(line, *more):
-        assert main([*line.split(), *more]) == 0, capsys.readouterr().err
+        assert main([*line.split(), *more, "-Ddag.engine=inline"]) == 0, capsys.readouterr().err
         return capsys.readouterr().out
 
     return run
@@ -208,3 +208,14 @@ def test_readseg_prints_records(crawled, site, run, tmp_path):
     assert re.fullmatch(
         r"(\nRecno:: \d\nURL:: \S+\n\nParseText::\n[^:]+\n){2}", (tmp_path / "text/dump").read_text()
     )
+
+
+def test_an_empty_database_can_be_read(crawled, run, tmp_path):
+    run("readdb crawl/crawldb -dump empty -format crawldb -sample 0")
+    assert "TOTAL urls:\t0\nCrawlDb statistics: done" in run(
+        "readdb empty -stats -sort -topN 3 top -dump all"
+    )
+    run("domainstats empty hosts domain")
+    run("updatehostdb -hostdb hostdb -crawldb empty")
+    run("readhostdb hostdb counts")
+    assert {part(tmp_path / name) for name in ("top", "all", "hosts", "counts")} == {""}
