@@ -129,7 +129,7 @@ class Checker:
             context = self._own = self._new_context()
         with tempfile.TemporaryDirectory(prefix="cobnut-check-") as scratch:
             context.folders = CrawlFolders.under(scratch)
-            seed = "\t".join([url, *map("=".join, self.metadata.items())])
+            seed = "\t".join([url, *(" ".join(f"{k}={v}".split()) for k, v in self.metadata.items())])
             inject(context, [seed], Injection(filter=False, normalize=self.normalize))
             if not self.robots:
                 _waive_robots(context.folders)

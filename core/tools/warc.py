@@ -11,7 +11,9 @@ from datetime import UTC, datetime
 from hashlib import sha1
 from http.client import responses
 from pathlib import Path
+from string import punctuation
 from typing import Any, BinaryIO
+from urllib.parse import quote, unquote_to_bytes
 from uuid import uuid4
 
 import attrs
@@ -151,11 +153,19 @@ def _digest(data: bytes) -> str:
 
 def surt(url: str) -> str:
     """The key under which replay tools look a URL up: `org,example)/a?x=1&y=2`."""
-    host = host_of(url := url.lower().replace(" ", "%20"))
-    path, mark, query = path_of(url).partition("?")
+    host = host_of(url)
+    path, _, query = map(_canonical, path_of(url).partition("?"))
     labels = reversed(re.sub(r"^www\d*\.", "", host).split("."))
-    place = f"{','.join(labels)}{site_of(url).removeprefix(host)}){path.rstrip('/') or '/'}"
-    return place + (mark + "&".join(sorted(query.split("&"))) if query else "")
+    path = re.sub("//+", "/", path).rstrip("/") or "/"
+    query = "&".join(sorted(query.split("&"), key=lambda pair: pair.split("=", 1)))
+    return f"{','.join(labels)}{site_of(url).removeprefix(host)}){path}{query and '?'}{query}"
+
+
+def _canonical(text: str) -> str:
+    data = text.encode()
+    while (plain := unquote_to_bytes(data)) != data:
+        data = plain
+    return quote(data, safe=re.sub("[#%]", "", punctuation)).lower()
 
 
 def write_archives(

@@ -96,6 +96,7 @@ def test_an_export_is_a_valid_archive_with_an_index(crawl, site, tmp_path, name)
 def test_index_keys():
     assert surt("https://www.Example.org/A/?b=2&a=1") == "org,example)/a?a=1&b=2"
     assert surt("http://docs.example.org:8080/") == "org,example,docs:8080)/"
+    assert surt("http://ex.org/%C3%A9//b?a-b=%2F&a=2") == "org,ex)/%c3%a9/b?a=2&a-b=/"
 
 
 def test_export_import_and_parse_gives_the_same_pages(crawl, site, tmp_path, imported):
