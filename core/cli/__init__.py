@@ -1,6 +1,7 @@
 """The `cobnut` program: a thin layer on `Crawler`."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -52,6 +53,8 @@ def built_in_commands() -> dict[str, list[Command]]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a title in any script, in any locale
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or [""]
     if name in ("", "-h", "--help", "-help", "help") and not rest:
         print(_overview(), file=sys.stdout if name else sys.stderr)

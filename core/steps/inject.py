@@ -142,9 +142,12 @@ class Injection:
                 ),
             )
         else:
-            rows = rows.filter(~pl.col("seed") | pl.lit(self.sitemaps))
-        if self.sitemaps:
-            rows = rows.with_columns(sitemap=True, due=pl.col("due").clip(upper_bound=self.now))
+            rows = rows.filter(~pl.col("seed") | pl.col("sitemap") | pl.lit(self.sitemaps))
+        # A sitemap that is given again is read again, since its lastmods may have moved.
+        is_sitemap, due = pl.col("sitemap") | self.sitemaps, pl.col("due")
+        rows = rows.with_columns(
+            sitemap=is_sitemap, due=pl.when(is_sitemap).then(due.clip(None, self.now)).otherwise(due)
+        )
         if self.as_seeds:
             rows = rows.with_columns(seed=True, depth=pl.lit(0, pl.Int32))
         return rows.select(known.columns)
