@@ -153,7 +153,7 @@ def _digest(data: bytes) -> str:
 
 def surt(url: str) -> str:
     """The key under which replay tools look a URL up: `org,example)/a?x=1&y=2`."""
-    host = host_of(url)
+    host = host_of(url := url.lower())
     path, _, query = map(_canonical, path_of(url).partition("?"))
     labels = reversed(re.sub(r"^www\d*\.", "", host).split("."))
     path = re.sub("//+", "/", path).rstrip("/") or "/"
