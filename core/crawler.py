@@ -6,7 +6,7 @@ import logging
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, BinaryIO, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
 from weakref import WeakSet
 
 from cobnut.extension_points import (
@@ -198,6 +198,9 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         delete_gone: bool = True,
         anchors: bool = True,
         parameters: Mapping[str, str] | None = None,
+        filter: bool = False,
+        normalize: bool = False,
+        binary: Literal["text", "base64"] | None = None,
     ) -> Counters:
         """Send the indexes all that they lack, or the pages whose latest version is in `segments`."""
         from .steps.index import Indexing, index
@@ -207,7 +210,10 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         if segments is not None:
             named = {Segment(folder).require().name: folder for folder in self._segments(segments)}
         return index(
-            self.context, Indexing(self.folders, True, named, delete_gone, anchors, parameters or {})
+            self.context,
+            Indexing(
+                self.folders, True, named, delete_gone, anchors, parameters or {}, filter, normalize, binary
+            ),
         )
 
     def sitemap(self, sitemaps: Seeds = ()) -> Counters:

@@ -6,6 +6,7 @@ import pytest
 
 from cobnut.core import Crawler
 from cobnut.core.store.segment import LIST, Segment
+from cobnut.extension_points import IndexWriter, Normalizer
 from support import QUICK, cobnut, html
 
 INLINE = ("-D", "dag.engine=inline", "-Dfetcher.server.delay=0")
@@ -123,6 +124,22 @@ def test_changed_filters_hold_back_known_urls_or_remove_them(opened, tmp_path):
         options = ("-filterNormalizeAll", f"-Durlfilter.regex.rules={rules}", *INLINE)
         cobnut("inject", crawler.folders.crawldb, URLS[4], *options)
         assert [datum.url for datum in crawler.urls()] == URLS[4:]
+
+
+def test_index_filters_normalizes_and_adds_bodies(serve, crawl):
+    class Keep(IndexWriter):
+        def write(self, document):
+            sent[document.id] = document.first("binaryContent")
+
+    class Public(Normalizer):
+        def normalize(self, url, scope):
+            return url.replace(site.origin, "https://example.org") if scope == "indexer" else url
+
+    site, sent = serve({"/": html("", "", "/a", "/b"), "/a": "<p>é", "/b": "<p>b"}), {}
+    crawl(site.url(), settings={"crawl.index": False})
+    settings = {"crawl.index": False, "urlfilter.regex.rules": "+/a$"}
+    crawl(settings=settings, plugins=[Keep, Public]).index(filter=True, normalize=True, binary="base64")
+    assert sent == {"https://example.org/a": "PHA+w6k="}
 
 
 def test_the_options_of_bin_crawl(serve, tmp_path):

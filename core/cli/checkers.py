@@ -1,7 +1,7 @@
 """Nutch's checkers, which show what the plugins make of single URLs."""
 
 import sys
-from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,23 +9,13 @@ from typing import TYPE_CHECKING
 from cobnut.extension_points import ConfigError, Extension, Normalizer, URLFilter
 
 from .common import open_crawler, printable
-from .steps import add_flags, nutch_command
+from .steps import add_flags, add_refused, nutch_command
 
 if TYPE_CHECKING:
     from cobnut.core.crawler import Crawler
     from cobnut.core.tools.checkers import Checked, Checker
 
 _SCOPES = ("default", "inject", "outlink", "fetcher", "crawldb", "linkdb", "indexer")
-
-
-def add_refused(parser: ArgumentParser, flag: str, why: str) -> None:
-    """One of Nutch's flags that cobnut does not have."""
-
-    class Refuse(Action):
-        def __call__(self, *_: object, **__: object) -> None:
-            parser.error(f"{flag} is not supported: {why}")
-
-    parser.add_argument(flag, nargs="?", action=Refuse, help=SUPPRESS)
 
 
 def _add_input(parser: ArgumentParser) -> None:

@@ -1,7 +1,7 @@
 """The steps of a round as commands, with bin/nutch's arguments and exit codes."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -51,6 +51,16 @@ def segments_of(options: Namespace) -> list[str]:
 def add_flags(parser: ArgumentParser, **flags: str) -> None:
     for name, text in flags.items():
         parser.add_argument(f"-{name}", action="store_true", help=text)
+
+
+def add_refused(parser: ArgumentParser, flag: str, why: str) -> None:
+    """One of Nutch's flags that cobnut does not have."""
+
+    class Refuse(Action):
+        def __call__(self, *_: object, **__: object) -> None:
+            parser.error(f"{flag} is not supported: {why}")
+
+    parser.add_argument(flag, nargs="?", action=Refuse, help=SUPPRESS)
 
 
 _UNCHECKED = {"noFilter": "skip the URL filters", "noNormalize": "skip the normalizers"}
@@ -198,6 +208,14 @@ def _index_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-linkdb", metavar="LINKDB", help="where to find anchors")
     parser.add_argument("-params", metavar="K=V&K=V", default="", help="parameters for the index writers")
     add_flags(parser, deleteGone="remove pages that have gone, moved or become duplicates")
+    add_flags(
+        parser, filter="leave out what the URL filters refuse", normalize="normalize the documents' ids"
+    )
+    add_flags(parser, addBinaryContent="add each body as the field binaryContent", base64="in base64")
+    add_refused(
+        parser, "-nocrawldb", "the crawl database says which version of a page is the latest; run updatedb"
+    )
+    add_refused(parser, "-noCommit", "a document counts as delivered only once it is committed")
 
 
 def _index(options: Namespace) -> None:
@@ -208,6 +226,9 @@ def _index(options: Namespace) -> None:
             delete_gone=options.deleteGone,
             anchors=bool(options.linkdb),
             parameters=parameters,
+            filter=options.filter,
+            normalize=options.normalize,
+            binary=("base64" if options.base64 else "text") if options.addBinaryContent else None,
         )
     print_counters(counters)
 

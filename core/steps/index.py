@@ -1,15 +1,17 @@
 """Index: brings each index up to date with what has changed since its cursor."""
 
 import logging
+from base64 import b64encode
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 import polars as pl
 
 from cobnut.core.calls import PluginFailure, call
+from cobnut.core.gate import Gate
 from cobnut.core.mirror import writable
 from cobnut.core.outlets import Outlet, outlets
 from cobnut.core.runtime import Runtime
@@ -34,6 +36,7 @@ from cobnut.extension_points import (
     StoreError,
     Task,
     Vertex,
+    decode_text,
 )
 
 from .context import Context
@@ -55,6 +58,11 @@ class Indexing:
     deletes: bool = True
     anchors: bool = True
     parameters: Mapping[str, str] = attrs.Factory(dict)
+    filter: bool = False
+    normalize: bool = False
+    """Whether URLs go through the filters, and through the normalizers in the scope `indexer`."""
+    binary: Literal["text", "base64"] | None = None
+    """How to add each body, as the field binaryContent."""
 
     def __call__(self, task: Task) -> Cursor | str:
         """Returns the outlet's new cursor, or why the outlet failed."""
@@ -145,7 +153,7 @@ class _Delivery:
         counters, indexing = self._task.counters, self._indexing
         removed = rows.filter(~pl.col("is_indexed"))["url"]
         for url in (*removed, *rows["children"].explode().drop_nulls()):
-            self._call(self._outlet.delete, url)
+            self._call(self._outlet.delete, self._id_of(url) or url)
         counters.add("indexer", "deleted", len(removed))
         rows = rows.filter("is_indexed")
         if indexing.anchors and _wants(self._runtime, "wants_inlinks"):
@@ -154,10 +162,11 @@ class _Delivery:
             lists = inlinks.agg(sources=pl.col("source").head(most), anchors=pl.col("anchor").head(most))
             rows = rows.join(lists, on="url", how="left")
         segments = indexing.segments or indexing.folders.segments
-        for frame in documents(rows, segments, outlinks=_wants(self._runtime, "wants_outlinks")):
+        outlinks = _wants(self._runtime, "wants_outlinks")
+        for frame in documents(rows, segments, outlinks=outlinks, bodies=bool(indexing.binary)):
             self._task.guard(None)
             for row in frame.iter_rows(named=True):
-                self._send_page(page_from(row))
+                self._send_page(page_from(row), row.get("body"))
 
     def commit(self) -> list[str]:
         """Returns the ids that are to be sent again."""
@@ -172,8 +181,28 @@ class _Delivery:
     def close(self) -> None:
         self._call(self._outlet.close)
 
-    def _send_page(self, page: Page) -> None:
+    def _id_of(self, url: str) -> str | None:
+        normalize, filter = self._indexing.normalize, self._indexing.filter
+        if not (normalize or filter):
+            return url
+        url, refusal = self._runtime.service(Gate).admit(
+            [url], "indexer", normalize=normalize, filter=filter
+        )[0]
+        return None if refusal else url
+
+    def _send_page(self, page: Page, body: bytes | None) -> None:
         counters = self._task.counters
+        if (url := self._id_of(page.url)) is None:
+            counters.add("indexer", "urls_filtered")
+            return
+        if url != page.url:
+            page = attrs.evolve(page, url=url)
+        if body is not None:
+            is_text = self._indexing.binary == "text"
+            text = (
+                decode_text(body, page.headers.get("content-type")) if is_text else b64encode(body).decode()
+            )
+            page.fields["binaryContent"] = text
         try:
             document = document_for(self._runtime, page)
         except PluginFailure as failure:

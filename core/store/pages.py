@@ -10,7 +10,7 @@ from cobnut.core.storage import Folder
 from cobnut.extension_points import Inlink, Outlink, Page, datum_from, datum_schema, load_json
 
 from .crawldb import HAS_PAGE, CrawlDb
-from .segment import Segment, Via, segment_names
+from .segment import IS_RESULT, Segment, Via, segment_names
 
 POINTER_COLUMNS = [*datum_schema(), "segment", "part", "duplicate_of"]
 _DOCUMENT = {
@@ -73,7 +73,11 @@ def relocated(pointers: pl.DataFrame, segments: Mapping[str, Folder] | Folder) -
 
 
 def documents(
-    pointers: pl.DataFrame, segments: Mapping[str, Folder] | Folder, *, outlinks: bool = False
+    pointers: pl.DataFrame,
+    segments: Mapping[str, Folder] | Folder,
+    *,
+    outlinks: bool = False,
+    bodies: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """Crawl database rows joined with their parsed documents, one stored part at a time."""
     for (name,), rows in sorted(relocated(pointers, segments).partition_by("segment", as_dict=True).items()):
@@ -90,6 +94,10 @@ def documents(
                 )
                 found = parsed.select(**{new: old for old, new in _DOCUMENT.items()}).collect()
                 found = found.filter(pl.struct("url", "document").is_last_distinct())
+                if bodies:
+                    records = segment.scan("fetch", [segment.part(part)]).filter(IS_RESULT).drop_nulls("body")
+                    served = records.select("body", document="url").unique("document", keep="last").collect()
+                    found = found.join(served, on="document", how="left", maintain_order="left")
                 if outlinks:
                     links = segment.scan("links", [segment.part(part)]).filter(
                         pl.col("via") == Via.LINK.value
