@@ -183,15 +183,21 @@ class _Ledger:
             return sum(run["counters"].value(group, name) for run in self._runs)
 
         facts = self._worst(kind)
-        spent, documents = f"it took {span(total('plugin_us', plugin) / 1e6)}", total("indexer", "indexed")
+        spent, items = f"it took {span(total('plugin_us', plugin) / 1e6)}", total("plugin_items", plugin)
         later = "set {} to false (--no-index) and run `cobnut index` once at the end"
         if kind == "indexing":
-            return None, _LABELS[kind], f"{documents:,} documents were made", later, "crawl.index"
+            return (
+                None,
+                _LABELS[kind],
+                f"{total('indexer', 'indexed'):,} documents were made",
+                later,
+                "crawl.index",
+            )
         if kind == "index":
-            evidence, remedy = f"{spent} for {documents:,} documents", f"speed up its server, or {later}"
+            evidence, remedy = f"{spent} for {items:,} calls", f"speed up its server, or {later}"
             return plugin, f"the index writer {plugin}", evidence, remedy, "crawl.index"
         if kind == "plugin":
-            evidence = f"{spent} for {total('plugin_items', plugin):,} items"
+            evidence = f"{spent} for {items:,} items"
             remedy = "make it faster, add cores (dag.workers) or take it out of {}"
             return plugin, f"the plugin {plugin}", evidence, remedy, "plugin.includes"
         if kind in ("delay", "servers"):

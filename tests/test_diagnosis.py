@@ -6,7 +6,7 @@ import pytest
 
 from cobnut.core import Crawler
 from cobnut.core.testing import Reply
-from cobnut.extension_points import IndexWriter, ParseFilter, URLFilter, Vertex, hookimpl
+from cobnut.extension_points import Edge, IndexWriter, Movement, ParseFilter, URLFilter, Vertex, hookimpl
 from support import cobnut, html
 
 PAGES = 12
@@ -31,12 +31,12 @@ def test_a_delay_is_named_with_its_host(crawl, serve):
 
 def test_a_delay_from_robots_txt_is_not_blamed_on_the_setting(crawl, serve):
     robots = Reply("User-agent: *\nCrawl-delay: 1", headers={"Content-Type": "text/plain"})
-    found = crawl(serve({**pages(3), "/robots.txt": robots}).url()).diagnosis()
+    found = crawl(serve({**pages(6), "/robots.txt": robots}).url()).diagnosis()
     assert found.cause == "delay" and "robots.txt" in found.sentence and "--delay" not in found.sentence
 
 
 def test_a_slow_server_is_named_though_there_is_a_delay_too(crawl, serve):
-    quick, slow = serve(pages()), serve(pages(wait=0.45))
+    quick, slow = serve(pages()), serve(pages(wait=0.6))
     settings = {**LOCAL, "fetcher.server.delay": 0.05, "fetcher.threads.per.queue": 1}
     found = crawl(quick.url(), slow.url(), settings=settings).diagnosis()
     assert (found.cause, found.subject, found.setting) == (
@@ -51,7 +51,7 @@ def test_a_slow_server_is_named_though_there_is_a_delay_too(crawl, serve):
 def test_a_slow_plugin_is_named_though_fetching_overlaps_it(crawl, serve, engine):
     class SlowFilter(ParseFilter):
         def filter(self, content, parse):
-            time.sleep(0.5)
+            time.sleep(0.8 if engine else 0.4)
 
     settings = {**engine, "fetcher.server.delay": 0.05}
     found = crawl(serve(pages()).url(), settings=settings, plugins=[SlowFilter]).diagnosis()
@@ -62,7 +62,7 @@ def test_a_slow_plugin_is_named_though_fetching_overlaps_it(crawl, serve, engine
 def test_a_slow_index_writer_is_named(crawl, serve):
     class SlowWriter(IndexWriter):
         def write(self, document):
-            time.sleep(0.4)
+            time.sleep(0.5)
 
     found = crawl(serve(pages()).url(), settings=LOCAL, plugins=[SlowWriter]).diagnosis()
     assert (found.cause, found.subject, found.setting) == ("index", "SlowWriter", "crawl.index")
@@ -73,7 +73,8 @@ def test_one_long_task_among_short_ones_is_skew(crawl, serve):
     class Lopsided:
         @hookimpl
         def cobnut_extend_round(self, dag):
-            dag.add(Vertex("lopsided", lambda task: time.sleep(task.split), splits=[0, 0, 0, 0, 6]))
+            dag.add(Vertex("lopsided", lambda task: time.sleep(task.split), splits=[0, 0, 0, 0, 8]))
+            dag.add(Edge("index", "lopsided", Movement.BROADCAST))
 
     found = crawl(serve(pages()).url(), settings=LOCAL, plugins=[Lopsided], rounds=1).diagnosis()
     assert (found.cause, found.subject) == ("skew", "lopsided")

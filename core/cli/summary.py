@@ -1,9 +1,12 @@
 """What `cobnut crawl` says after each round and at the end, and `cobnut history` later."""
 
+import shutil
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from operator import itemgetter
+from textwrap import TextWrapper
 
 import polars as pl
 
@@ -63,6 +66,9 @@ class Summary:
         with suppress(StoreError):  # the crawl is complete, even if its history cannot be read
             if pages and (found := self._crawler.diagnosis()) and found.cause != "none":
                 lines.append(printable(found))
+        if sys.stderr.isatty():
+            wrapper = TextWrapper(shutil.get_terminal_size().columns, "", "    ", break_on_hyphens=False)
+            lines = list(map(wrapper.fill, lines))
         return "\n".join(lines)
 
     def why_nothing(self) -> str | None:

@@ -29,6 +29,7 @@ _MOST_ROWS = 1000
 _MOST_HITS = 10_000
 _MOST_POINTS = 240
 _ON_OVERVIEW = 8
+_KEPT_SECONDS = 60
 _LONGEST_TEXT = 500_000
 
 
@@ -59,7 +60,7 @@ class Views:
         self._context = context
         self._folders = context.folders
         self.history = History(context.folders.history)
-        self._kept: dict[str, tuple[object, object]] = {}
+        self._kept: dict[str, tuple[object, float, object]] = {}
         self._working = threading.RLock()
         self._explaining = threading.Lock()
         self._examples = lru_cache(1024)(partial(tables.examples, context.folders.segments))
@@ -179,16 +180,16 @@ class Views:
         )
 
     def _version(self) -> object:
-        """What is due changes with the clock as well as with the crawl database."""
         db = CrawlDb(self._folders.crawldb)
-        return db.generation, db.exists and db.state["id"], time.time() // 60
+        return db.generation, db.exists and db.state["id"]
 
     def _keep(self, name: str, version: object, work: Callable[[], T]) -> T:
-        """However many browsers are watching, a scan is made once."""
+        """However many browsers watch, a scan is made once. It expires, since URLs come due with time."""
         with self._working:
-            if name not in self._kept or self._kept[name][0] != version:
-                self._kept[name] = version, work()
-            return cast(T, self._kept[name][1])
+            kept = self._kept.get(name)
+            if not kept or kept[0] != version or time.monotonic() - kept[1] > _KEPT_SECONDS:
+                kept = self._kept[name] = version, time.monotonic(), work()
+            return cast(T, kept[2])
 
     def _examples_of(self, run: Record | None, row: Data) -> list[str]:
         if not run or not run["segment"]:

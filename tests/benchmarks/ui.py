@@ -21,7 +21,7 @@ from cobnut.core import Crawler
 from cobnut.core.history import Recorder
 from cobnut.extension_points import Protocol, Response
 
-HOSTS, PAGES, NEW_LINKS = 1000, 50_000, 21
+HOSTS, PAGES, NEW_LINKS = 1000, 50_000, 20
 WORDS = ["".join(random.Random(n).choices("abcdefghiklmnoprstu", k=3 + n % 7)) for n in range(20_000)]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 
