@@ -11,6 +11,7 @@ from cobnut.core.storage import Folder, unique_name
 from cobnut.extension_points import DAG
 
 from .engine import CPU, Engine, WorkerId, load_engine
+from .hops import with_hops
 from .messages import Assignment
 from .run import Run
 from .scheduler import Batch, Patience, Scheduler
@@ -54,7 +55,7 @@ class Executor:
     def run(self, dag: DAG, scratch: str | None = None) -> Run:
         """Verify and run a DAG. Large shuffles go through a folder made under `scratch`."""
         folder = Folder(scratch or tempfile.gettempdir()) / unique_name("cobnut-shuffle", "")
-        scheduler = Scheduler(dag, self.engine, str(folder), self.patience)
+        scheduler = Scheduler(with_hops(dag), self.engine, str(folder), self.patience)
         run, scheduler.batch = scheduler.run, self.batch
         try:
             if self.engine.is_remote and not folder.is_remote:

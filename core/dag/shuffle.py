@@ -8,12 +8,13 @@ from zlib import crc32
 import polars as pl
 
 from cobnut.core.storage import Folder, unique_name
-from cobnut.extension_points import DagError, Movement
+from cobnut.extension_points import DagError, Edge, Movement
 
 from .messages import Block, Route
 
 _READS_AT_ONCE = 16
-_TASK = "__task"
+PARTITION_COLUMN = "__partition"
+"""Dropped from the rows as they are split."""
 
 
 def partition_of(keys: pl.Series, partitions: int) -> pl.Series:
@@ -26,7 +27,9 @@ def partition_of(keys: pl.Series, partitions: int) -> pl.Series:
 
 def split_by(frame: pl.DataFrame, numbers: pl.Series) -> dict[int, pl.DataFrame]:
     """The rows of `frame`, grouped by their entry in `numbers`."""
-    groups = frame.with_columns(numbers.alias(_TASK)).partition_by(_TASK, as_dict=True, include_key=False)
+    groups = frame.with_columns(numbers.alias(PARTITION_COLUMN)).partition_by(
+        PARTITION_COLUMN, as_dict=True, include_key=False
+    )
     return {number: rows for (number,), rows in groups.items()}
 
 
@@ -75,16 +78,22 @@ def _frame(block: Block) -> pl.DataFrame:
     return concat([pl.read_ipc_stream(data[start:end]) for start, end in spans])
 
 
+def destinations(frame: pl.DataFrame, edge: Edge, count: int) -> pl.Series:
+    """Each row's partition."""
+    if not callable(edge.key):
+        if edge.key not in frame.columns:
+            raise DagError(f"{edge}: no column {edge.key!r} among {', '.join(frame.columns)}")
+        return partition_of(frame[edge.key], count)
+    numbers = edge.key(frame, count)
+    if strays := set(numbers.unique().to_list()).difference(range(count)):
+        raise DagError(f"{edge}: its key chose partition {strays.pop()}, but the target has {count}")
+    return numbers
+
+
 def _scatter(frame: pl.DataFrame, route: Route) -> dict[int, pl.DataFrame]:
     edge, count = route.edge, route.partitions
     if not count:
         raise DagError(f"{edge}: there are records, but no task to take them")
-    if isinstance(edge.key, str) and edge.key not in frame.columns:
-        raise DagError(f"{edge}: no column {edge.key!r} among {', '.join(frame.columns)}")
-    if count == 1:
+    if count == 1 and (callable(edge.key) or edge.key in frame.columns):
         return {0: frame}
-    numbers = edge.key(frame, count) if callable(edge.key) else partition_of(frame[str(edge.key)], count)
-    pieces = split_by(frame, numbers)
-    if strays := pieces.keys() - set(range(count)):
-        raise DagError(f"{edge}: its key chose partition {strays.pop()}, but the target has {count}")
-    return pieces
+    return split_by(frame, destinations(frame, edge, count))

@@ -6,14 +6,17 @@ Run it as root. Name `crawl`, `urls` or `driver` to run only that part.
 import os
 import sys
 import tempfile
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))  # where `cluster` is the tests' package
 
 import polars as pl
 from cluster import Cluster, in_testweb
-from measure import COBNUT, measure, row
+from measure import COBNUT, _family, measure, row
 from scale import write_seeds
 
 from cobnut.core import Crawler
@@ -26,21 +29,42 @@ def size(folder):
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
-def crawl(work, seeds):
+def cpu_seconds(pid, until):
+    """What a process and its descendants use until the event is set. They are not ours to wait for."""
+
+    def look():
+        for member in _family(pid):
+            with suppress(OSError):
+                fields = Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()
+                ticks[member] = int(fields[11]) + int(fields[12])
+        return sum(ticks.values())
+
+    ticks = {}
+    before = look()
+    while not until.wait(0.25):
+        look()
+    return (look() - before) / os.sysconf("SC_CLK_TCK")
+
+
+def crawl(work, seeds, head):
     costs = {}
     for engine in ("local", "ray"):
         command = ["crawl", "-s", seeds, work / engine, "--delay", 0, "--per-host", 8, "--engine", engine]
-        costs[engine] = measure(*COBNUT, *command)
+        with ThreadPoolExecutor() as threads:
+            on_the_node = threads.submit(cpu_seconds, head.pid, ended := threading.Event())
+            try:
+                costs[engine] = measure(*COBNUT, *command)
+            finally:
+                ended.set()
+        costs[engine].cpu += on_the_node.result() * (engine == "ray")
     with Crawler(work / "local") as local, Crawler(work / "ray") as ray:
         urls = {datum.url: datum.status for datum in local.urls()}
         assert urls == {datum.url: datum.status for datum in ray.urls()}
         pages = sum(1 for _ in local.pages())
-    seconds = f"{costs['ray'].wall:.1f} s against {costs['local'].wall:.1f} s, {pages:,} pages"
-    row(
-        "Ray's time over the local engine's",
-        "1.5",
-        f"{costs['ray'].wall / costs['local'].wall:.2f} ({seconds})",
-    )
+    for kind in ("wall", "cpu"):
+        ours, theirs = (getattr(costs[engine], kind) for engine in ("ray", "local"))
+        facts = f"{ours:.1f} s against {theirs:.1f} s, {pages:,} pages"
+        row(f"Ray's {kind} time over the local engine's", "1.5", f"{ours / theirs:.2f} ({facts})")
     row("CPU for a page, indexed", "", f"{costs['local'].cpu / pages * 1000:.1f} ms")
     row("crawldb, for a URL of that crawl", "", f"{size(work / 'local/crawldb') / len(urls):,.0f} bytes")
     for store in ("segments", "linkdb", "index"):
@@ -87,7 +111,7 @@ if __name__ == "__main__":
     ):
         os.environ.update(cluster.variables)
         if "crawl" in parts:
-            crawl(Path(folder), seeds)
+            crawl(Path(folder), seeds, cluster.nodes["head"])
         if "urls" in parts:
             urls(Path(folder))
         if "driver" in parts:

@@ -15,9 +15,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from servers import free_port
 
 from cluster import BUCKET, S3, Cluster, in_testweb
-from support import cobnut, need, site_xml
+from support import ROOT, cobnut, need, site_xml
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.xdist_group("cluster")]
 
@@ -52,7 +53,8 @@ class World:
             ) as process,
         ):
             try:
-                yield process, (line.split() for line in process.stdout)
+                ours = (line for line in process.stdout if line.startswith(("attempt ", "fetched ")))
+                yield process, map(str.split, ours)
                 process.stdout.read()
                 process.wait()
             finally:
@@ -193,3 +195,23 @@ def test_a_folder_that_the_nodes_cannot_see_is_refused(world):
     world.cluster.grow(3)
     done = world.cobnut("crawl", "-s", "seeds.txt", "unshared", "--engine", "ray", status=1)
     assert "cannot see" in done.stderr and "on S3 or on a mount" in done.stderr
+
+
+def test_an_own_job_runs_on_the_nodes(world):
+    world.cluster.grow(3)
+    crawl = f"s3://{BUCKET}/job"
+    world.cobnut("crawl", "-s", "seeds.txt", crawl, "--max-pages", 30, "--delay", DELAY)
+
+    def count(engine):
+        command = [sys.executable, ROOT / "docs/examples/jobs/word_count.py", crawl, engine]
+        return subprocess.check_output(command, env=world.environment, text=True).splitlines()
+
+    counted = count("local")
+    assert len(counted) == 10 and count("ray")[-10:] == counted
+
+
+def test_a_wrong_address_or_token_is_named(world):
+    for name, value in {"RAY_ADDRESS": f"127.0.0.1:{free_port()}", "RAY_AUTH_TOKEN": "mistyped"}.items():
+        environment = world.environment | {name: value}
+        done = world.cobnut("crawl", "-s", "seeds.txt", "c", "--engine", "ray", env=environment, status=1)
+        assert "cannot join the Ray cluster at" in done.stderr

@@ -149,6 +149,28 @@ def test_parallelism_follows_the_size_of_the_input(executor, rows, fewest, most)
     assert sum(count for _, count in run.results("target")) == 3 * rows
 
 
+def test_a_shuffle_into_very_many_partitions_takes_two_hops(executor):
+    def source(task):
+        task.write("numbers", pl.DataFrame({"n": [5, 69, 999], "source": task.index}))
+
+    def rows(task):
+        return task.index, task.read("numbers").rows()
+
+    run = executor.run(
+        pair(source, rows, 2, [SCATTER, lambda r, n: r["n"]], parallelism=1000, skip_idle=True)
+    )
+    assert run.results("target") == [(n, [(n, 0), (n, 1)]) for n in (5, 69, 999)]
+    assert len(run.parts["numbers-numbers-target"]) == 2
+
+
+def test_a_broadcast_to_very_many_tasks_is_gathered_first(executor):
+    def frames(task):
+        return [frame["n"].to_list() for frame in task.frames("numbers")]
+
+    run = executor.run(pair(numbers, frames, edge=[BROADCAST], parallelism=257))
+    assert run.results("target") == [[list(range(30))]] * 257
+
+
 def test_waiting_parts_are_coalesced(executor, tmp_path):
     def source(task):
         for _ in range(20):
