@@ -152,12 +152,14 @@ def summarize(
     total: list[pl.DataFrame] = []
 
     def fold(_: int, piece: pl.DataFrame) -> None:
-        total[:] = [combine(pl.concat([*total, piece], how="vertical_relaxed"))]
+        total.append(piece)
+        if sum(map(len, total)) > max(4 * len(total[0]), _FEW_ROWS):
+            total[:] = [combine(pl.concat(total, how="vertical_relaxed"))]
 
     vertex = Vertex(name, lambda task: summary(scan(task)).collect(), splits=partitions_of(tables))
     # Summing a few columns costs a tenth of what other passes do.
     collect(context, DAG(name), vertex, fold, sum(table.stored_rows for table in tables) // 10)
-    return total[0]
+    return combine(pl.concat(total, how="vertical_relaxed"))
 
 
 def as_bytes(texts: pl.Series) -> bytes:

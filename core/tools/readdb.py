@@ -88,6 +88,7 @@ def statistics(context: Context, *, by_host: bool) -> Statistics:
     quantiles = numbers_in(context.conf, "db.stats.score.quantiles", 1)
     with reading(CrawlDb, context.folders.crawldb) as tables:
         tallies = summarize(context, "stats", tables, partial(_tally, by_host), _add_up)
+    tallies = _add_up(tallies.with_columns(host_of(pl.col("host"))))  # they were counted by origin
 
     def of(name: str) -> pl.DataFrame:
         return tallies.filter(name=name).sort("value", "host").select("value", "host", "count")
@@ -132,8 +133,7 @@ def _tally(by_host: bool, rows: pl.LazyFrame) -> pl.LazyFrame:
     sample = scores.gather_every(step := len(scores) // _RANKS + 1, step // 2)
     pieces["rank"] = sample.to_frame("value").with_columns(count=step)
     if by_host:
-        origins = frame.group_by("origin", value="status").len("count")
-        pieces["host"] = origins.with_columns(host=host_of(pl.col("origin"))).drop("origin")
+        pieces["host"] = frame.group_by(host="origin", value="status").len("count")
     empty = pl.DataFrame(schema={"host": pl.String})
     named = (piece.with_columns(name=pl.lit(name)) for name, piece in pieces.items())
     return pl.concat([empty, *named], how="diagonal_relaxed").lazy()
