@@ -22,6 +22,8 @@ log = logging.getLogger("cobnut")
 
 _FIRST_BEAT, _BEAT = 0.25, 1.0
 _MOST_SAMPLES = 120
+_ONLY_READ = ("preview", "read", "readseg", "dump")
+"""The DAGs of the commands that promise to change nothing."""
 _OF_ATTEMPT = [field.name for field in attrs.fields(Attempt) if field.name != "pending"]
 _SECRET_NAME = re.compile(r"password|secret|token|credential", re.IGNORECASE)
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
@@ -46,6 +48,8 @@ class Recorder:
         self._has_crawl = self._has_warned = False
 
     def __call__(self, run: Run) -> None:
+        if run.dag.name.partition(" ")[0] in _ONLY_READ:
+            return
         if run.ended is None:
             if not self._beating:
                 ended = threading.Event()

@@ -158,7 +158,7 @@ def summarize(
 
     vertex = Vertex(name, lambda task: summary(scan(task)).collect(), splits=partitions_of(tables))
     # Summing a few columns costs a tenth of what other passes do.
-    collect(context, DAG(name), vertex, fold, sum(table.stored_rows for table in tables) // 10)
+    collect(context, DAG(f"read {name}"), vertex, fold, sum(table.stored_rows for table in tables) // 10)
     return combine(pl.concat(total, how="vertical_relaxed"))
 
 
