@@ -66,30 +66,28 @@
   </property>
   <property type="int" min="2">
     <name>crawl.traps.identical.levels</name><value>10</value>
-    <description>Stop following pages with the same text once they span this many levels of
-      links.</description>
+    <description>Stop following links from pages with the same text once these have led to nothing
+    new over this many levels.</description>
   </property>
   <property type="int" min="2">
     <name>crawl.traps.identical.pages</name><value>200</value>
-    <description>Or once there are this many, on more than one level.</description>
+    <description>Or over this many pages.</description>
   </property>
   <property type="int" min="2">
-    <name>crawl.traps.calendar.levels</name><value>120</value>
-    <description>Stop following dated URLs from pages that differ only in dates and numbers once they span
-      this many levels.</description>
+    <name>crawl.traps.calendar.levels</name><value>50</value>
+    <description>The same for dated pages that differ only in their dates.</description>
   </property>
   <property type="int" min="2">
-    <name>crawl.traps.calendar.pages</name><value>2000</value>
-    <description>Or once there are this many, on more than one level.</description>
+    <name>crawl.traps.calendar.pages</name><value>500</value>
+    <description>Or over this many pages.</description>
   </property>
   <property type="int" min="2">
     <name>crawl.traps.numbered.levels</name><value>3000</value>
-    <description>Stop following any URL from pages that differ only in numbers once they span this many
-      levels.</description>
+    <description>The same for pages that differ only in numbers.</description>
   </property>
   <property type="int" min="2">
     <name>crawl.traps.numbered.pages</name><value>100000</value>
-    <description>Or once there are this many, on more than one level.</description>
+    <description>Or over this many pages.</description>
   </property>
 
   <!-- Running tasks -->

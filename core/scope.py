@@ -97,8 +97,7 @@ class Judge:
 
     def learn(self, urls: Iterable[str]) -> None:
         """Put these URLs' verdicts into `verdicts`, running the chains once for all that are new."""
-        if len(self.verdicts) > _CACHE_SIZE:
-            self.verdicts.clear()
+        self.trim()
         if unknown := list(set(urls).difference(self.verdicts)):
             found = self._judge(unknown)
             for position, url in enumerate(unknown):
@@ -107,6 +106,11 @@ class Judge:
                     shown(target) if refusal and refusal != OUT_OF_SCOPE else target,
                     refusal,
                 )
+
+    def trim(self) -> None:
+        """Forget the verdicts if there are too many."""
+        if len(self.verdicts) > _CACHE_SIZE:
+            self.verdicts.clear()
 
     def source_refusal(self, source: str, target: str) -> str | None:
         """What `db.ignore.internal.links` and `db.ignore.external.links` say of a link."""

@@ -103,7 +103,7 @@ class Explanation:
 def explain(context: Context, asked: str) -> Explanation:
     with context.folders.crawldb.pinned(), context.folders.hostdb.pinned(), context.folders.linkdb.pinned():
         db = CrawlDb(context.folders.crawldb).require()
-        context = _as_crawled(context, db)
+        context, asked = _as_crawled(context, db), asked.encode(errors="replace").decode()
         typed = Chunk("", 1, 1, asked).read()["url"]
         found = Explanation(shown(asked.strip()), typed[0] if len(typed) else asked)
         refusal = _normalize(context, found)
@@ -233,6 +233,10 @@ def _add_row(context: Context, db: CrawlDb, found: Explanation, row: dict[str, A
             cursors.of(o.name, f"{o.identity} {db.state['id']}") for o in context.runtime.service(outlets)
         )
     )
+    for last in found.fetches[-1:]:
+        if last["refused"] and row["reason"]:  # a redirect's target; name the rule too
+            rule = context.runtime.service(Gate).explained(last["location"], last["refused"])
+            row["reason"] = row["reason"].replace(last["refused"], rule)
     if row["found_on"] and not found.found:
         found.found.append({"source": row["found_on"], "via": "link", "refused": None})
 
@@ -267,13 +271,14 @@ def _unknown(found: Explanation, db: CrawlDb) -> str:
 def _known(found: Explanation, row: dict[str, Any], ended_by: str | None, left_out: str | None) -> str:
     if not row["fetched_at"]:
         if reasons := [*found.refusals, *filter(None, [found.host])]:
-            return f"Not fetched: {reasons[0]}."
+            tries = (f" A try failed: {fetch['reason']}." for fetch in found.fetches if fetch["reason"])
+            return f"Not fetched: {reasons[0]}.{next(tries, '')}"
         return "Not fetched yet: it is due" + (
             f", but the last run ended at {ended_by}." if ended_by else "."
         )
     if found.duplicate_of:
         return f"Fetched, and left out of the index as a duplicate of {found.duplicate_of}."
-    last = next((fetch for fetch in reversed(found.fetches) if fetch["parse"]), {})
+    last: dict[str, Any] = next((fetch for fetch in reversed(found.fetches) if fetch["parse"]), {})
     if found.exported:
         sentences = [
             "Fetched and indexed" if found.indexed else "Fetched and parsed, but in no index",

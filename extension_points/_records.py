@@ -137,6 +137,8 @@ class Parse:
     """Where a meta refresh sends the reader."""
     truncated: str | None = None
     """The limit at which the parser stopped reading."""
+    unfollowed: list[str] = attrs.Factory(list)
+    """Links marked rel=nofollow, which are only counted and explained."""
     markup: str | None = attrs.field(default=None, repr=False)
     """The decoded HTML, if that is what was parsed."""
     _dom: Any = attrs.field(default=None, init=False, repr=False, eq=False)

@@ -30,11 +30,9 @@ is_plain = ContextVar("is_plain", default=False)
 class Client:
     def __init__(self, runtime: Runtime, policy: Policy) -> None:
         self._policy = policy
-        self._protocols = sorted(
-            # Those that narrow what they handle come first; otherwise a later one replaces an earlier.
-            reversed(runtime.chain(Protocol)),
-            key=lambda protocol: not protocol.overrides(Protocol, "handles"),
-        )
+        # Those that narrow what they handle come first; otherwise a later one replaces an earlier.
+        ranked = sorted(runtime.chain(Protocol), key=lambda protocol: protocol.overrides(Protocol, "handles"))
+        self._protocols = ranked[::-1]
         self._plain = [p for p in self._protocols if not p.overrides(Protocol, "handles")]
         self._blocking = {p.id for p in self._protocols if not inspect.iscoroutinefunction(p.fetch)}
         self._threads = ThreadPoolExecutor(policy.in_flight)

@@ -21,13 +21,12 @@ from cobnut.extension_points import FetchError, Request, Response, Status, host_
 from .addresses import allow_any, require_public
 from .client import Client, is_nested, is_plain
 from .job import Job, KnownUrls, Row
-from .mime import media_type
 from .outbox import Outbox, Record
 from .pace import Pace
 from .permission import Permission
 from .policy import Policy, queue_of
 from .queues import Item, Origin, Postponed, Queue
-from .records import Exchange, blank_record
+from .records import Exchange, add_body, blank_record
 
 T = TypeVar("T")
 
@@ -62,8 +61,10 @@ class Fetcher:
 
     def start(self, job: Job, part_records: int) -> Future[None]:
         """Begin a round. Take its records from `outbox` until that says there are no more."""
-        self._submit(self._load(job, part_records)).result()
-        return self._submit(self._watch())
+        attended = threading.Event()
+        finished = self._submit(self._run(job, part_records, attended))
+        attended.wait()
+        return finished
 
     def close(self) -> None:
         self.outbox.leave()
@@ -74,11 +75,21 @@ class Fetcher:
     def _submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
 
-    async def _load(self, job: Job, part_records: int) -> None:
+    async def _run(self, job: Job, part_records: int, attended: threading.Event) -> None:
+        waiting = self.outbox.attend(part_records)
+        attended.set()  # at once, since a full outbox blocks this loop until the task takes from it
+        try:
+            await self._load(job, waiting)
+            await self._watch()
+        finally:
+            self._close_round()
+            self.outbox.leave()
+
+    async def _load(self, job: Job, waiting: set[str]) -> None:
         self._job, self._known = job, KnownUrls(job.known)
         self._permission.robots_since = job.robots_since
         self._forget_idle({row["origin"] for row in job.rows})
-        under_way = self.outbox.attend(part_records) | self._busy | set(job.done)
+        under_way = waiting | self._busy | set(job.done)
         # A page may be sent through a gate, such as one that sets a cookie, which is on the list itself.
         self._claimed = under_way | {row["url"] for row in job.rows if row["status"] != Status.REDIR_TEMP}
         hosts = {host["origin"]: host for host in job.hosts}
@@ -102,7 +113,10 @@ class Fetcher:
         now = time.monotonic()
         self._queues = {key: q for key, q in self._queues.items() if q in used or q.pace.wait(now) > 0}
         for queue in self._queues.values():
-            queue.fruitful = False
+            queue.fruitful, queue.pace.base_delay = False, self._delay_of(queue.key)
+
+    def _delay_of(self, queue: str) -> float:
+        return self._job.delays.get(queue, self._policy.delay)
 
     def _restore(self, row: Row, host: Row | None) -> Origin:
         origin = self._add_origin(row["origin"], row["queue"])
@@ -119,7 +133,7 @@ class Fetcher:
 
     def _add_origin(self, name: str, key: str) -> Origin:
         if key not in self._queues:
-            pace = Pace(self._policy.delay, self._job.quiet_since)
+            pace = Pace(self._delay_of(key), self._job.quiet_since)
             slots, nested_slots = (asyncio.Semaphore(self._policy.per_queue) for _ in range(2))
             self._queues[key] = Queue(key, pace, slots, nested_slots)
         return self._origins.setdefault(name, Origin(name, self._queues[key]))
@@ -134,24 +148,20 @@ class Fetcher:
     async def _watch(self) -> None:
         """Wait for the round's end: when the queues are empty, time is up, or only laggards are left."""
         job = self._job
-        try:
-            while self._runners and not self._failure:
-                if job.stopping():
-                    await self._cancel()
-                elif time.monotonic() > job.ends_at or (job.has_next_round and self._only_laggards_left()):
-                    self._close_round()
-                    if job.has_next_round:
-                        break
-                self._idle.clear()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._idle.wait(), _WATCH_SECONDS)
-            if failure := self._failure:
-                self._failure = None
+        while self._runners and not self._failure:
+            if job.stopping():
                 await self._cancel()
-                raise failure
-        finally:
-            self._close_round()
-            self.outbox.leave()
+            elif time.monotonic() > job.ends_at or (job.has_next_round and self._only_laggards_left()):
+                self._close_round()
+                if job.has_next_round:
+                    break
+            self._idle.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._idle.wait(), _WATCH_SECONDS)
+        if failure := self._failure:
+            self._failure = None
+            await self._cancel()
+            raise failure
 
     def _only_laggards_left(self) -> bool:
         """Whether hosts that may have more to do in the next round are waiting only for slow ones."""
@@ -210,6 +220,8 @@ class Fetcher:
                 self._permission.note(origin)
             finally:
                 self._busy.discard(url)
+            if len(queue.items) % 16 == 15:
+                await asyncio.sleep(0)  # a protocol that never waits must not starve the others
 
     async def _ask(
         self,
@@ -283,7 +295,7 @@ class Fetcher:
         record = row | exchange.record() | origin.state()
         target = None
         if exchange.outcome is Outcome.SUCCESS:
-            self._add_body(record, exchange, may_retry=failures < policy.retries)
+            add_body(record, exchange, policy, may_retry=failures < policy.retries)
         elif exchange.outcome is Outcome.NOTMODIFIED and not conditions:
             record.update(outcome=Outcome.RETRY.value, cause="HTTP 304 unasked", reason="HTTP 304 unasked")
         elif exchange.outcome in (Outcome.REDIR_PERM, Outcome.REDIR_TEMP):
@@ -299,28 +311,6 @@ class Fetcher:
         self.outbox.put(record)
         if target:
             await self._follow(item, target)
-
-    def _add_body(self, record: Record, exchange: Exchange, *, may_retry: bool) -> None:
-        response, headers = exchange.response, exchange.headers
-        assert response is not None
-        truncated = response.truncated or ("partial" if response.status == 206 else None)
-        # Part of a page is better than nothing, and worse than the whole one that is stored.
-        unwanted = may_retry or record["stored"] or not self._policy.keep_partial
-        if (truncated == "disconnect" and unwanted) or (
-            truncated in ("encoding", "partial") and record["stored"]
-        ):
-            record.update(outcome=Outcome.RETRY.value, cause="incomplete body", reason="incomplete body")
-            return
-        record.update(
-            body=response.body,
-            size=len(response.body),
-            truncated=truncated,
-            content_type=media_type(
-                record["url"], headers.get("content-type"), response.body, sniff=self._policy.sniff
-            ),
-            etag=None if truncated else headers.get("etag"),
-            last_modified=None if truncated else headers.get("last-modified"),
-        )
 
     def _redirect(self, origin: Origin, item: Item, exchange: Exchange, record: Record) -> str | None:
         """Judge a redirect and complete its record. Returns the target if it is to be followed now."""

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -32,6 +32,8 @@ class Job:
     """The URLs that an earlier attempt fetched."""
     redirects: Sequence[Row] = ()
     """That attempt's redirects, whose targets may still be owed."""
+    delays: Mapping[str, float] = attrs.Factory(dict)
+    """By queue, the delays that replace the configured one."""
     ends_at: float = math.inf
     has_next_round: bool = False
     """If so, slow hosts do not hold this one up: what they have in flight finishes in the next."""

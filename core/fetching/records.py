@@ -8,10 +8,13 @@ from cobnut.core.calls import failure_reason, tally
 from cobnut.core.store.segment import Kind, Outcome, now_ms
 from cobnut.extension_points import Counters, FetchError, Response, dump_json
 
+from .mime import UNKNOWN, media_type
 from .outbox import Record
+from .policy import Policy
 
 OVERLOADED = (429, 503)
 
+_ENDLESS_BYTES = 8 * 1024 * 1024
 _SECRET_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie", "set-cookie", "set-cookie2"})
 _OUTCOMES = {
     **dict.fromkeys((300, 301, 308), Outcome.REDIR_PERM),
@@ -78,6 +81,32 @@ class Exchange:
             if outcome in (Outcome.RETRY, Outcome.GONE):
                 record["cause"] = record["reason"] = f"HTTP {response.status}"
         return record
+
+
+def add_body(record: Record, exchange: Exchange, policy: Policy, *, may_retry: bool) -> None:
+    response, headers = exchange.response, exchange.headers
+    assert response is not None
+    truncated = response.truncated or ("partial" if response.status == 206 else None)
+    # Part of a page is better than nothing, and worse than the whole one that is stored.
+    unwanted = may_retry or record["stored"] or not policy.keep_partial
+    if (truncated == "disconnect" and unwanted) or (
+        truncated in ("encoding", "partial") and record["stored"]
+    ):
+        record.update(outcome=Outcome.RETRY.value, cause="incomplete body", reason="incomplete body")
+        return
+    body = response.body
+    kind = media_type(record["url"], headers.get("content-type"), body, sniff=policy.sniff)
+    if truncated == "length" and kind in ("text/html", "text/plain", UNKNOWN) and not record["sitemap"]:
+        # Mostly a bomb or a stream, whose rest would only cost memory at every step.
+        body = body[: max(_ENDLESS_BYTES, len(body) // 4)]
+    record.update(
+        body=body,
+        size=len(body),
+        truncated=truncated,
+        content_type=kind,
+        etag=None if truncated else headers.get("etag"),
+        last_modified=None if truncated else headers.get("last-modified"),
+    )
 
 
 def blank_record(kind: Kind, outcome: Outcome, cause: str | None = None, reason: str | None = None) -> Record:

@@ -144,6 +144,8 @@ class Links:
             else:
                 link.url = target
                 links.append(link)
+        for url in parse.unfollowed:
+            self._refuse(source, shown(verdicts[url][0]), "marked rel=nofollow")
         return links
 
     def _page_refusal(self, source: str, target: str, parse: Parse) -> str | None:

@@ -79,9 +79,11 @@ class PartParser:
                 pages.append(page)
         self._task.guard(None)
         urls = {link.url for page in pages for link in page.parse.outlinks}
+        urls.update(url for page in pages for url in page.parse.unfollowed)
         self._judge.learn(urls | {url for p in pages for url in (p.parse.canonical, p.parse.refresh) if url})
         for page in pages:
             self._link(page)
+        self._judge.trim()
         return frame_of(self._rows, PARSE), self._links.frame()
 
     def _announce_sitemaps(self, record: Row) -> None:

@@ -49,6 +49,8 @@ class Crawl:
         where = {"conf": context.conf, "folder": str(context.folders.root)}
         with Stores.writing(context):
             self._stores = Stores(context)
+            seeds = self._stores.db.scan_all().filter("seed").select("url").head(1000)
+            context.runtime.require_protocol(seeds.collect(engine="streaming")["url"].to_list())
             self._begin()
             hook.cobnut_crawl_started(**where)
             reports = []
@@ -80,7 +82,7 @@ class Crawl:
         if (self._run or {}).get("command") != command:
             begun = {"started": now_ms(), "rounds": len(db.applied), "pages": db.state["pages_fetched"]}
             self._run = {"command": command} | begun
-        db.commit(run=self._run, **limits)
+        db.commit(run=self._run, **({} if self._only_sitemaps else limits))
 
     def _reports(self) -> Iterator[RoundReport]:
         context, idle = self._context, 0

@@ -8,8 +8,7 @@ import polars as pl
 
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import FETCHED_STATUSES, HAS_PAGE, CrawlDb, host_of
-from cobnut.core.store.pages import POINTER_COLUMNS, documents
-from cobnut.core.store.segment import segment_names
+from cobnut.core.store.pages import POINTER_COLUMNS, documents, is_stored_in
 from cobnut.core.store.table import Layout
 from cobnut.extension_points import (
     DAG,
@@ -121,7 +120,7 @@ class Dedup:
     def _alike_canonicals(self, db: CrawlDb, rows: pl.DataFrame) -> list[str]:
         """The URLs whose canonical page is stored, names no other in turn, and has nearly their text."""
         alike = []
-        stored = pl.col("segment").is_in(segment_names(self.segments)) if rows.height else pl.lit(False)
+        stored = is_stored_in(self.segments) if rows.height else pl.lit(False)
         for some in rows.filter(stored).sort("segment", "part").iter_slices(2000):
             targets = db.lookup(some["canonical"].unique()).filter(
                 HAS_PAGE, stored, pl.col("canonical").is_null()
@@ -158,7 +157,7 @@ def add_dedup(dag: DAG, db: CrawlDb, dedup: Dedup) -> None:
     dag.add(
         Vertex("changes", dedup.changes),
         Vertex("gather", dedup.gather, db.partitions, skip_idle=True),
-        Vertex("choose", dedup.choose, db.partitions, skip_idle=True),
+        Vertex("choose", dedup.choose, db.partitions, skip_idle=True, task_bytes=4 << 20),
         Vertex("dedup", dedup.mark, db.partitions, skip_idle=True, on_finish=commit),
         Edge("changes", "gather", Movement.BROADCAST),
         Edge("gather", "choose", Movement.SCATTER_GATHER, "signature", "pages"),

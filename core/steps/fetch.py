@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from zlib import crc32
 
@@ -28,6 +28,7 @@ from cobnut.extension_points import (
     Status,
     Task,
     Vertex,
+    host_of,
     origin_of,
 )
 
@@ -68,6 +69,7 @@ class Fetching:
                 is_fruitful |= task.counters.value("fetcher", "done") > task.counters.value("errors")
                 task.write("fetch", frame_of(taken, FETCH))
                 task.commit(sum(record["size"] for record in taken))
+                taken.clear()  # or its bodies would stay while the next part gathers
             if more and task.parallelism > 1 and Segment(self.segment).state.get("awaited"):
                 job.others_wait.set()
         finished.result()
@@ -101,6 +103,7 @@ class Fetching:
             known=self._known,
             done=done,
             redirects=redirects,
+            delays=_queue_delays(rows, segment.state.get("delays") or {}),
             ends_at=time.monotonic() + min(self.ends_at - time.time(), minutes * 60),
             has_next_round=self.has_next_round,
         )
@@ -155,6 +158,15 @@ def add_fetch(context: Context, dag: DAG, segment: Segment, fetching: Fetching) 
         ),
         Edge("generate", "fetch", Movement.SCATTER_GATHER, "queue", "list"),
     )
+
+
+def _queue_delays(rows: pl.DataFrame, by_host: Mapping[str, float]) -> dict[str, float]:
+    """A queue that several hosts share gets the longest of their delays."""
+    pairs = rows.select("origin", "queue").unique().iter_rows() if by_host else ()
+    delays = sorted(
+        (by_host[host_of(origin)], queue) for origin, queue in pairs if host_of(origin) in by_host
+    )
+    return {queue: delay for delay, queue in delays}
 
 
 def _read_list(segment: Segment, task: Task) -> None:

@@ -1,5 +1,6 @@
 """Parse: turns each part of a segment into documents and links, and hands them on."""
 
+import ctypes
 import logging
 import math
 from collections.abc import Sequence
@@ -30,6 +31,8 @@ from .roots import Scopes
 
 log = logging.getLogger("cobnut")
 
+_LARGE_BYTES = 4 * 1024 * 1024
+
 
 @attrs.frozen
 class Parsing:
@@ -52,6 +55,8 @@ class Parsing:
             judge = runtime.service(Scopes).judge(segment, "outlink", normalize=normalize, filter=filter)
             fetched = records.collect()
             parses, links = PartParser(task, judge, for_sitemaps=segment.state["for_sitemaps"]).parse(fetched)
+            if part.size > _LARGE_BYTES and (fetched["size"] > _LARGE_BYTES).any():
+                _release_memory()
             task.write("parse", parses)
             task.write("links", links)
             tables = fetched.lazy(), parses.lazy(), links.lazy()
@@ -60,6 +65,12 @@ class Parsing:
         updatedb.hand_on(task, part.name, *tables)
         invertlinks.hand_on(task, *tables)
         return part.name if is_parsing else None
+
+
+def _release_memory() -> None:
+    """glibc keeps what a huge page took, where Polars and the index cannot use it."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def add_parse(context: Context, dag: DAG, segment: Segment, parsing: Parsing) -> None:

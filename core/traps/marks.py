@@ -15,6 +15,8 @@ TOKEN = r"[0-9A-Fa-f]{8}(?:-?[0-9A-Fa-f]{4,})*|[0-9A-Za-z]*[0-9][A-Za-z][0-9A-Za
 _LONGEST_CYCLE = 4
 _THIN = 1000
 """Up to this many characters of text, a page is worth a closer look whatever its URL."""
+_ENDS = 50_000
+"""Of a long text, this much of each end stands for the whole."""
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _IS_DATED = re.compile(
     r"calend|(?<![a-z])(?:cal|year|month|week|day|date|yr)(?![a-z])"
@@ -24,9 +26,11 @@ _IS_DATED = re.compile(
 _DATE_WORD = re.compile(rf"(?:{_MONTHS}|mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}}|st|nd|rd|th").fullmatch
 _DATE_NUMBER = re.compile(r"[0-2]?\d|3[01]|(?:1[89]|2\d)\d\d(?:[01]\d(?:[0-3]\d)?)?").fullmatch
 _CLOCK = re.compile(r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?")
+_HAS_TOKEN = re.compile(r"(?<![0-9A-Za-z])(?=[0-9A-Za-z]{8})[A-Za-z]*+[0-9]++[A-Za-z]").search
 _IS_NUMBERED = re.compile(r"[a-z]*\d+").fullmatch
 _IS_RANDOM = re.compile(r"(?=.{6})(?:.*\d[^\d].*|[a-f]+\d+)").fullmatch
 _WORDS = re.compile(r"[^\W_]+").findall
+_WORDS_AND_NUMBERS = re.compile(r"\d+|[^\W\d_]+").findall
 _NUMERALS = b"0123456789 \n\t-+.,:/"
 
 
@@ -56,13 +60,14 @@ def fingerprints(url: str, parse: Parse) -> tuple[int, int]:
     The wording is a hash of what the page has to say: not of echoes of URLs, the time of day, or a
     calendar's dates. The shape leaves out numbers too, and is odd for a dated page.
     """
-    target, text = path_of(url), f"{parse.title}\n{parse.text}"
+    body = str(parse.text)
+    target, text = path_of(url), f"{parse.title}\n{body[:_ENDS]}{body[max(_ENDS, len(body) - _ENDS) :]}"
     for echo in dict.fromkeys([target, unquote(target), target.partition("?")[0]]):
         text = text.replace(echo, "") if len(echo) > 1 else text
     is_thin = len(text) <= _THIN
-    is_dated = bool(_IS_DATED(f"{target} {text[:200] if is_thin else parse.title}".lower()))
+    is_dated = bool(_IS_DATED(f"{target} {text[:100] if is_thin else parse.title}".lower()))
     outline = text
-    if is_thin or ((is_dated or "?" in target) and len(text) <= 10 * _THIN):
+    if is_thin or (len(text) <= 10 * _THIN and (is_dated or _HAS_TOKEN(target))):
         text, outline = _own_words(text, target, parse, is_dated=is_dated)
     shape = outline.encode(errors="replace").translate(None, _NUMERALS) + site_of(url).encode()
     return (crc32(shape) << 32 | adler32(shape)) & ~1 | is_dated, crc32(text.encode(errors="replace"))
@@ -71,11 +76,14 @@ def fingerprints(url: str, parse: Parse) -> tuple[int, int]:
 def _own_words(text: str, target: str, parse: Parse, *, is_dated: bool) -> tuple[str, str]:
     """The words of the wording, and those of the shape."""
     links = (link.url.split("/", 3)[-1] for link in parse.outlinks[:200])
-    echoes = set(_WORDS(unquote(" ".join([target, *links])).lower()))
-    words = _WORDS(_CLOCK.sub("", text).lower())
+    split = _WORDS_AND_NUMBERS if is_dated else _WORDS
+    echoes = set(split(unquote(" ".join([target, *links])).lower()))
+    words = split(_CLOCK.sub("", text).lower())
     distinct = set(words)
     # The 17 of /item?id=17 is all that some honest pages have, but a calendar's is a date.
-    noise = {word for word in distinct & echoes if is_dated or not _IS_NUMBERED(word) or _IS_RANDOM(word)}
+    noise = distinct & echoes
+    if not (is_dated and _IS_DATED(target.lower())):
+        noise = {word for word in noise if not _IS_NUMBERED(word) or _IS_RANDOM(word)}
     if is_dated:
         noise.update(filter(_DATE_WORD, distinct), filter(_DATE_NUMBER, distinct))
     words = [word for word in words if word not in noise]

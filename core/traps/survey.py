@@ -1,7 +1,7 @@
 """Finds the traps in a crawl database, and the waiting URLs that belong to them.
 
 Pages of one site with the same shape are a *family*. A family is judged by its *offspring*, the pages first
-found on its members, so a run of look-alike lists is never cut while it leads to pages with words of their own.
+found on its members, so look-alike lists are never cut while they lead to pages with words of their own.
 """
 
 from datetime import date
@@ -21,7 +21,7 @@ _REASONS = {
     "identical": "trap: the same page under endless URLs (crawl.traps.identical.*)",
     "calendar": "trap: endless calendar (crawl.traps.calendar.*)",
     "numbered": "trap: pages that differ only in numbers (crawl.traps.numbered.*)",
-    "session": "trap: a known page under a new session id (crawl.traps)",
+    "session": "trap: the same page under new session ids or random names (crawl.traps)",
     "facets": "trap: endless combinations of parameters (crawl.traps)",
     "maze": "trap: a maze of random links (crawl.traps)",
     "depth": f"trap: over {MAX_DEPTH:,} links from a seed (crawl.traps)",
@@ -89,11 +89,11 @@ def trap_reasons(waiting: pl.DataFrame, findings: pl.DataFrame, conf: Configurat
 
 
 def _found_only_in(waiting: pl.DataFrame, families: pl.DataFrame) -> pl.DataFrame:
-    """The URLs to which nothing but these families links, each with the most lenient of them."""
+    """The URLs to which nothing but these families links, each with the strictest of them."""
     links = waiting.select("url", shape="found_in").explode("shape")
     others = links.join(families, on="shape", how="anti")
     links = links.join(others, on="url", how="anti").join(families, on="shape")
-    return links.sort("ration", "trap", "shape").unique("url", keep="last")
+    return links.sort("ration", "trap", "shape").unique("url", keep="first")
 
 
 def _finding(rows: pl.LazyFrame, rule: str, reason: str, column: str, **others: pl.Expr) -> pl.LazyFrame:
@@ -111,7 +111,10 @@ def _spent_families(rows: pl.LazyFrame, families: pl.DataFrame, conf: Configurat
         if suspects.is_empty():
             continue
         members = rows.filter(pl.col("shape").is_in(suspects["shape"].implode()))
-        offspring = rows.filter(_IS_PAGE).join(members.select(found_on="url", parent="shape"), on="found_on")
+        members = members.select(found_on="url", parent="shape")
+        redirects = rows.filter(~_IS_PAGE, ~_IS_WAITING).join(members, on="found_on")
+        parents = pl.concat([members, redirects.select(found_on="url", parent="parent")])
+        offspring = rows.filter(_IS_PAGE).join(parents, on="found_on")
         if kind == "numbered":
             offspring = offspring.with_columns(wording="shape")
         sizes = offspring.group_by("parent").agg(**_SIZE).rename({"parent": "shape"})

@@ -83,8 +83,8 @@ def test_the_bytes_choose_the_parser(serve, crawl):
 
 def test_an_atom_entry_leads_to_its_alternate_link(serve, crawl):
     feed = (
-        '<feed xmlns="http://www.w3.org/2005/Atom" xml:base="/blog/"><title>Blog</title><entry><title>One</title>'
-        '<link rel="self" href="1.atom"/><link href="posts/1"/></entry></feed>'
+        '<feed xmlns="http://www.w3.org/2005/Atom" xml:base="/blog/"><title>Blog</title>'
+        '<entry><link rel="self" href="1.atom"/><link href="posts/1"/></entry></feed>'
     )
     site = serve({"/feed": plain(feed, "application/atom+xml")})
     crawl(site.url("/feed"), plugins=["feed"])

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from urllib.parse import parse_qsl, urlencode
 
 import pytest
-from web.routes import linking, word
+from web.routes import linking, moved, word
 
 from support import html
 
@@ -42,6 +42,12 @@ def months(seen):
         (f"/t/{first:%Y/%m}/{n:02}", n) for n in range(1, calendar.monthrange(first.year, first.month)[1] + 1)
     ]
     return html(f"{first:%B %Y}", f"{MENU} Mon Tue Wed", *around, *days)
+
+
+def years_by_redirect(seen):
+    if "next" in seen.path:
+        return moved(f"/t/cal?year={number(seen) + 1}")
+    return f"Year {number(seen)}<a href='/t/next?after={number(seen)}'>next</a>"
 
 
 def months_by_offset(seen):
@@ -87,6 +93,7 @@ def facets(seen):
     ("entry", "route", "most", "named"),
     [
         ("/t/cal?year=2024", years, 20, "calendar"),
+        ("/t/cal?year=1", years_by_redirect, 40, "calendar"),
         ("/t/2024/05", months, 700, "calendar"),
         ("/t/agenda?o=0", months_by_offset, 40, "calendar"),
         (f"/t/cal?year={date.today().year}", wordy_years, 20, "calendar"),
@@ -140,8 +147,10 @@ def test_unknown_session_ids_end_and_cost_no_page(serve, crawl, form):
 
 
 def test_pages_that_differ_only_in_numbers_end_at_their_own_budget(serve, crawl):
-    site = serve({"*": lambda seen: html("List", f"Page {number(seen)}", f"/list?p={number(seen) + 1}")})
-    crawler = crawl(site.url("/list?p=1"), settings=SMALL | {"crawl.traps.numbered.levels": 18})
+    site = serve(
+        {"*": lambda seen: html("List", f"May 2024, page {number(seen)}", f"/list?p={number(seen) + 1}")}
+    )
+    crawler = crawl(site.url("/list?p=40"), settings=SMALL | {"crawl.traps.numbered.levels": 18})
     assert len(site.paths) == 19
     assert "crawl.traps.numbered" in next(iter(crawler.owed))
 

@@ -67,11 +67,11 @@ class HtmlParser(Parser):
         resolver = Resolver(base_of(tree.tags["base"], content.url), encoding)
         read_meta(tree, parse, content, resolver, self._robot_names)
         parse.metadata["encoding"] = encoding
-        parse.outlinks = self._outlinks(tree, resolver)
+        parse.outlinks = self._outlinks(tree, resolver, parse.unfollowed)
         parse.text = tree.take_text()
         return parse
 
-    def _outlinks(self, tree: Tree, resolver: Resolver) -> list[Outlink]:
+    def _outlinks(self, tree: Tree, resolver: Resolver, unfollowed: list[str]) -> list[Outlink]:
         links = []
         for node in tree.links:
             tag, attributes = node.tag or "", node.attributes
@@ -81,7 +81,10 @@ class HtmlParser(Parser):
             if "rel" in attributes or tag == "link":
                 relation = attributes.get("rel") or attributes.get("rev") or ""
                 rels = relation.lower().replace(",", " ").split()
-                if "nofollow" in rels or (tag == "link" and not self._ignored_rels.isdisjoint(rels)):
+                if tag == "link" and not self._ignored_rels.isdisjoint(rels):
+                    continue
+                if "nofollow" in rels:
+                    unfollowed.append(url)
                     continue
             if tag == "a":
                 anchor = " ".join(node.text_lexbor()[:_LONGEST_ANCHOR].replace("\0", " ").split())

@@ -12,7 +12,7 @@ from .tree import BLOCKS
 
 MAX_STEPS = 200_000_000
 """Visits to open elements. Nesting alone uses these up at a depth of about 10,000."""
-MAX_MEMORY = 430_000_000
+MAX_MEMORY = 370_000_000
 MAX_OPEN_FORMATS = 300
 """Different formatting elements, such as <font color=red>, that are open at once."""
 
