@@ -68,6 +68,10 @@ def add_generate(
     update_roots(context, db)
     hosts = HostDb(context.folders.hostdb)
 
+    def keep_traps(parts: Sequence[Part]) -> None:
+        if parts[0].result:
+            db.commit(traps=parts[0].result)
+
     def check(parts: Sequence[Part]) -> None:
         context.watch.check(Counters.total(part.counters for part in parts), nothing_stored=False)
 
@@ -81,7 +85,7 @@ def add_generate(
 
     write = partial(_write_lists, db, hosts, [segment.folder for segment in segments], selection)
     dag.add(
-        Vertex("survey", partial(survey, db, hosts, selection)),
+        Vertex("survey", partial(survey, db, hosts, selection), on_finish=keep_traps),
         Vertex("select", partial(select, db, hosts.folder, selection), db.partitions, on_finish=check),
         Vertex("generate", write, skip_idle=True, on_finish=commit),
         Edge("survey", "select", Movement.BROADCAST, channel="resting"),

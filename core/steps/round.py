@@ -18,6 +18,7 @@ from .fetch import Fetching, add_fetch
 from .generate import add_generate
 from .index import Indexing, add_index
 from .invertlinks import Inversion, add_invertlinks
+from .load import add_load
 from .parse import Parsing, add_parse
 from .select import Selection
 from .tables import make_room
@@ -100,7 +101,7 @@ def updatedb(context: Context, segments: Iterable[Folder], *, additions: bool = 
             dag = DAG(f"updatedb {segment.name}")
             if db.owes(segment):
                 make_room(context, db, segment.state["size"] * _NEW_URLS_A_PAGE)
-                add_parse(context, dag, segment, Parsing(segment.folder, parse=False))
+                add_load(dag, segment)
                 add_updatedb(context, dag, Update(db, segment, additions))
             if hosts.version_of(segment) is None:
                 add_updatehostdb(dag, hosts, segment)
@@ -119,7 +120,7 @@ def invertlinks(context: Context, segments: Iterable[Folder], *, normalize: bool
             if links.owes(segment):
                 make_room(context, links, segment.state["size"] * _LINKS_A_PAGE)
                 dag = DAG(f"invertlinks {segment.name}")
-                add_parse(context, dag, segment, Parsing(segment.folder, parse=False))
+                add_load(dag, segment)
                 add_invertlinks(dag, Inversion(links, segment, normalize, filter))
                 counters.merge(context.run(dag).counters)
         links.sweep()

@@ -29,6 +29,7 @@ from .roots import Scopes
 from .tables import score_batch
 
 _COLUMNS = [*datum_schema(), "origin", "sitemap", "hops", "found_in", "etag", "last_modified", "parsed"]
+_LARGE_ROWS, _ROWS_FOR_A_PAGE = 300_000, 300
 _IS_FAILING = (pl.col("retries") > 0) & (pl.col("status") != Status.GONE.value)
 _IS_PASSING = ~pl.col("code").is_between(400, 499) | pl.col("code").is_in([408, 425, 429])
 
@@ -80,8 +81,8 @@ def expression_of(selection: Selection, conf: Configuration) -> Expression | Non
     return expression_in(conf, "generate.expr")
 
 
-def survey(db: CrawlDb, hosts: HostDb, selection: Selection, task: Task) -> None:
-    """What every partition must know: which hosts are resting, and which families of pages are large."""
+def survey(db: CrawlDb, hosts: HostDb, selection: Selection, task: Task) -> dict[str, object] | None:
+    """What every partition must know: the resting hosts and the traps. Returns findings that are to be kept."""
     conf: Configuration = task.shared.conf
     # A short rest is waited out within the round.
     rested = pl.col("rest_until") - int(conf.get_float("fetcher.rest.max") * 1000)
@@ -91,8 +92,17 @@ def survey(db: CrawlDb, hosts: HostDb, selection: Selection, task: Task) -> None
     task.write(
         "resting", resting.select("origin", rest=pl.col("reason").fill_null("resting"), wake=wake).collect()
     )
-    if conf.get_bool("crawl.traps") and db.state["pages_fetched"]:
-        task.write("families", large_families(db.scan_all(), conf))
+    pages, kept = db.state["pages_fetched"], db.state["traps"]
+    if not (pages and conf.get_bool("crawl.traps")):
+        return None
+    # Looking for traps reads every row, so a large database waits until enough has been fetched to pay for it.
+    is_large = db.stored_rows > _LARGE_ROWS
+    if is_large and kept and (pages - kept["pages"]) * _ROWS_FOR_A_PAGE < db.stored_rows:
+        task.write("families", db.folder.scan(kept["file"]).collect())
+        return None
+    found = large_families(db.scan_all().filter((pl.col("depth") > 0) | pl.col("shape").is_not_null()), conf)
+    task.write("families", found)
+    return {"file": db.folder.write_table("traps", found), "pages": pages} if is_large else None
 
 
 def select(db: CrawlDb, hostdb: Folder, selection: Selection, task: Task) -> int | None:

@@ -60,16 +60,21 @@ _COMPARED = {
 }
 
 
-def hand_on(task: Task, part: str, fetched: pl.LazyFrame, parses: pl.LazyFrame, links: pl.LazyFrame) -> None:
-    """In the parse vertex: sends what updatedb needs of one part, with the links to each URL combined."""
+def hand_on(
+    task: Task, part: str | None, fetched: pl.LazyFrame, parses: pl.LazyFrame, links: pl.LazyFrame
+) -> None:
+    """In the parse vertex: sends what updatedb needs of one part, with the links to each URL combined.
+
+    For several parts, `part` is None and `fetched` has it as a column.
+    """
     if not task.wants("results"):
         return
-    fetched = fetched.filter(IS_RESULT)
+    fetched = fetched.filter(IS_RESULT).with_columns(part=pl.lit(part) if part else "part")
     pages = parses.filter(pl.col("url") == pl.col("source")).select("url", "fetched_at", *_OF_PARSE)
-    results = fetched.select(_OF_FETCH).join(
+    results = fetched.select(*_OF_FETCH, "part").join(
         pages, on=["url", "fetched_at"], how="left", maintain_order="left"
     )
-    task.write("results", results.with_columns(part=pl.lit(part)).collect())
+    task.write("results", results.select(list(_RESULTS)).collect())
     inherits = task.shared.conf.get_bool("db.score.redirect.inherit")
     redirects = fetched.filter(pl.col("location").is_not_null(), pl.col("refused").is_null()).select(
         "depth",
@@ -88,7 +93,7 @@ def hand_on(task: Task, part: str, fetched: pl.LazyFrame, parses: pl.LazyFrame, 
         source=pl.col("source").min(),
         lastmod=pl.col("lastmod").max(),
         interval=pl.col("interval").max(),
-        found_in=pl.col("shape").fill_null(0).bottom_k(MAX_FAMILIES),
+        found_in=pl.col("shape").fill_null(0).sort().head(MAX_FAMILIES),
     )
     task.write("found", found.collect())
 
@@ -254,7 +259,7 @@ def _by_target(found: pl.DataFrame) -> pl.DataFrame:
         pl.col("depth", "hops").min(),
         pl.col("lastmod", "interval").max(),
         pl.col("metadata").first(),
-        pl.col("found_in").explode().unique().bottom_k(MAX_FAMILIES),
+        pl.col("found_in").explode().unique().sort().head(MAX_FAMILIES),
         found_on=pl.col("source").first(),
         sitemap=(pl.col("via") == Via.SITEMAP.value).any(),
     )

@@ -86,6 +86,7 @@ class CrawlDb(KeyedTable):
         return super().blank() | {
             "id": os.urandom(8).hex(),
             "roots": None,  # {"file", "mode"}: the scope's roots, kept until the seeds change
+            "traps": None,  # {"file", "pages"}: what the last look at a large database found
             "changed": 0,  # the last generation in which any row's `changed` was set
             "deduplicated": 0,  # the generation up to which dedup has looked
             "dedup_rules": None,
@@ -97,7 +98,8 @@ class CrawlDb(KeyedTable):
         }
 
     def live_files(self) -> list[str]:
-        return [*super().live_files(), *([self.state["roots"]["file"]] if self.state["roots"] else [])]
+        kept = [self.state[name]["file"] for name in ("roots", "traps") if self.state[name]]
+        return [*super().live_files(), *kept]
 
     @classmethod
     def new_rows(cls, given: pl.DataFrame) -> pl.DataFrame:
