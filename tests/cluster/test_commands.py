@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import signal
+import subprocess
+import time
 
 import pytest
 
 from cobnut.core import Crawler
 from cobnut.core.storage import Folder
-from support import QUICK, cobnut, html
+from support import COBNUT, QUICK, cobnut, html
 
 INLINE = {**QUICK, "dag.engine": "inline"}
 
@@ -55,3 +58,20 @@ def test_nutchs_steps_and_the_readers(bucket, site, tmp_path):
     assert "db_fetched" in run("why", bucket, site.url("/a"))
     assert "db_fetched" in run("readdb", db, "-stats")
     assert "round" in run("history", bucket)
+
+
+def test_a_suspended_drivers_fetcher_stops_before_the_claim_lapses(bucket, serve):
+    site = serve({"*": html("Page")})
+    seeds = [f"-s{site.url(f'/{number}')}" for number in range(200)]
+    with subprocess.Popen([*COBNUT, "crawl", *seeds, bucket, "--delay", "0.2"]) as driver:
+        try:
+            while len(site.requests) < 3:
+                assert driver.poll() is None
+                time.sleep(0.1)
+            driver.send_signal(signal.SIGSTOP)
+            time.sleep(13)
+            asked = len(site.requests)
+            time.sleep(2)
+            assert len(site.requests) == asked < 100
+        finally:
+            driver.kill()
