@@ -1,11 +1,13 @@
 """The steps alone, with bin/nutch's arguments, and the options of bin/crawl."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from cobnut.core import Crawler
 from cobnut.core.store.segment import LIST, Segment
+from cobnut.core.testing import Reply
 from cobnut.extension_points import IndexWriter, Normalizer
 from support import QUICK, cobnut, html
 
@@ -68,6 +70,15 @@ def test_repeating_a_step_changes_nothing(serve, opened):
     assert states[0] == states[1]
     assert [datum.score for datum in states[0][0]] == [1, 0.5, 0.5]
     assert site.paths == ["/"]
+
+
+def test_a_page_whose_segment_was_deleted_is_fetched_whole(serve, crawl, tmp_path):
+    page = Reply(html("Home"), headers={"ETag": '"1"'})
+    site = serve({"/": lambda seen: Reply(status=304) if seen.headers["If-None-Match"] else page})
+    crawl(site.url())
+    assert crawl(refresh=True).reports[0].counters.value("fetcher", "notmodified") == 1
+    shutil.rmtree(tmp_path / "crawl/segments")
+    assert [page.title for page in crawl(refresh=True).pages()] == ["Home"]
 
 
 def test_seed_fields_and_known_urls(opened):

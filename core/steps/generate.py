@@ -12,6 +12,7 @@ from cobnut.core.fetching.policy import base_delay, queue_of
 from cobnut.core.storage import Folder, unique_name
 from cobnut.core.store.crawldb import CrawlDb, host_of
 from cobnut.core.store.hostdb import HostDb
+from cobnut.core.store.pages import is_stored_in
 from cobnut.core.store.segment import LIST, Segment, next_segment_name, segment_names
 from cobnut.core.store.table import Layout
 from cobnut.extension_points import (
@@ -111,7 +112,7 @@ def _write_lists(
     """Returns each segment's state, and the marks for the crawl database."""
     conf: Configuration = task.shared.conf
     left = task.read("candidates").sort("value", "depth", "url", descending=[True, False, False])
-    left = with_queues(left, conf)
+    left = with_queues(_without_stale_validators(left, folders[0].parent), conf)
     hosts = hostdb.lookup(left["origin"].unique())
     roots, states, taken = db.state["roots"], [], []
     common = {
@@ -146,6 +147,13 @@ def _write_lists(
         return states, []
     marked = db.lookup(pl.concat(taken)).with_columns(generated_at=selection.now)
     return states, [db.write(number, some) for number, some in db.by_partition(marked).items()]
+
+
+def _without_stale_validators(rows: pl.DataFrame, segments: Folder) -> pl.DataFrame:
+    """A page whose segment has been deleted must be fetched whole."""
+    if rows["segment"].drop_nulls().is_in(segment_names(segments)).all():
+        return rows
+    return rows.with_columns(pl.when(is_stored_in(segments)).then(pl.col("etag", "last_modified")))
 
 
 def _within_count(rows: pl.DataFrame, conf: Configuration) -> pl.DataFrame:

@@ -28,7 +28,8 @@ from .hostrules import expression_in, most_urls
 from .roots import Scopes
 from .tables import score_batch
 
-_COLUMNS = [*datum_schema(), "origin", "sitemap", "hops", "found_in", "etag", "last_modified", "parsed"]
+_COLUMNS = [*datum_schema(), "origin", "sitemap", "hops", "found_in", "etag", "last_modified"]
+_COLUMNS += ["parsed", "segment", "part"]
 _LARGE_ROWS, _ROWS_FOR_A_PAGE = 300_000, 300
 _IS_FAILING = (pl.col("retries") > 0) & (pl.col("status") != Status.GONE.value)
 _IS_PASSING = ~pl.col("code").is_between(400, 499) | pl.col("code").is_in([408, 425, 429])
@@ -82,7 +83,7 @@ def expression_of(selection: Selection, conf: Configuration) -> Expression | Non
 
 
 def survey(db: CrawlDb, hosts: HostDb, selection: Selection, task: Task) -> dict[str, object] | None:
-    """What every partition must know: the resting hosts and the traps. Returns findings that are to be kept."""
+    """Tells every partition of the resting hosts and the traps. Returns findings that are to be kept."""
     conf: Configuration = task.shared.conf
     # A short rest is waited out within the round.
     rested = pl.col("rest_until") - int(conf.get_float("fetcher.rest.max") * 1000)
@@ -95,7 +96,7 @@ def survey(db: CrawlDb, hosts: HostDb, selection: Selection, task: Task) -> dict
     pages, kept = db.state["pages_fetched"], db.state["traps"]
     if not (pages and conf.get_bool("crawl.traps")):
         return None
-    # Looking for traps reads every row, so a large database waits until enough has been fetched to pay for it.
+    # Looking for traps reads every row, so a large database waits until enough has been fetched.
     is_large = db.stored_rows > _LARGE_ROWS
     if is_large and kept and (pages - kept["pages"]) * _ROWS_FOR_A_PAGE < db.stored_rows:
         task.write("families", db.folder.scan(kept["file"]).collect())

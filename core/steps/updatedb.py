@@ -174,7 +174,7 @@ class Update:
         conf = task.shared.conf
         # Fetched though unknown: a redirect's target, which gets its score by that link, or from freegen.
         is_linked = pl.col("url").is_in(found["target"].implode())
-        unlisted = results.select(_OF_ROW).filter(~is_linked)
+        unlisted = results.select(_OF_ROW).filter(~is_linked, self._earlier is None)
         new = pl.concat([linked.rename({"lastmod": "listed_at"}), unlisted], how="diagonal_relaxed")
         new = new.join(known, on="url", how="anti")
         if not (self.additions and conf.get_bool("db.update.additions.allowed")):
