@@ -7,8 +7,9 @@ import secrets
 import site
 import socket
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -52,12 +53,26 @@ def _connect() -> Iterator[bool]:
     import ray
 
     try:
-        _init("local" if is_private else address)
-        yield is_private
+        with tempfile.TemporaryDirectory() as home:
+            with _quiet_home(Path(home)) if is_private else nullcontext():
+                _init("local" if is_private else address)
+            yield is_private
     finally:
         ray.shutdown()
         for name in added:
             del os.environ[name]
+
+
+@contextmanager
+def _quiet_home(folder: Path) -> Iterator[None]:
+    """A Ray head asks the clouds' metadata services who runs it, unless a file in its home folder says."""
+    (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    home = str(Path.home())
+    os.environ.update(HOME=str(folder), PYTHONUSERBASE=site.getuserbase())
+    try:
+        yield
+    finally:
+        os.environ["HOME"] = home
 
 
 def _init(address: str) -> None:

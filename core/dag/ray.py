@@ -94,6 +94,8 @@ class RayEngine(Engine):
         atexit.register(self.close)
         self._shared = shared
         self._variables = aws_variables()
+        if self._is_private:  # its own processes have been given another
+            self.export(["HOME"])
         self._inbox: Inbox = queue.SimpleQueue()
         self._links: dict[WorkerId, _Link] = {}
         self._former: dict[WorkerId, _Link] = {}

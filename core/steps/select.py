@@ -62,7 +62,9 @@ class Selection:
         if self.once_since:
             due &= (fetched_at < self.once_since) | _IS_FAILING
         if self.retry_before:
-            due |= _IS_FAILING & _IS_PASSING & (fetched_at < self.retry_before)
+            # A seed that was refused may have been given its password since.
+            is_locked_seed = pl.col("seed") & pl.col("code").is_in([401, 403, 407])
+            due |= (_IS_FAILING & _IS_PASSING | is_locked_seed) & (fetched_at < self.retry_before)
         if self.refresh_before:
             due |= fetched_at < self.refresh_before
         due &= pl.col("generated_at") + conf.get_int("crawl.gen.delay") <= now
@@ -112,7 +114,7 @@ def select(db: CrawlDb, hostdb: Folder, selection: Selection, task: Task) -> int
     due = selection.is_due(conf)
     rows = db.scan(task.index).filter(due | _IS_FAILING).select(*_COLUMNS, is_due=due).collect()
     failing = rows.filter(~pl.col("is_due"))
-    task.counters.add("owed", "failed; to be tried again", failing.height)
+    task.counters.add("owed", "failed and to be tried again", failing.height)
     wakes = [failing.filter(pl.col("due") > selection.now)["due"].min()]
     rows = rows.filter("is_due")
     if (resting := task.read("resting")).height:
