@@ -81,8 +81,9 @@ class PartParser:
         urls = {link.url for page in pages for link in page.parse.outlinks}
         urls.update(url for page in pages for url in page.parse.unfollowed)
         self._judge.learn(urls | {url for p in pages for url in (p.parse.canonical, p.parse.refresh) if url})
-        for page in pages:
-            self._link(page)
+        pages.reverse()
+        while pages:  # each page's links are let go before the next, and before the tables are built
+            self._link(pages.pop())
         self._judge.trim()
         return frame_of(self._rows, PARSE), self._links.frame()
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 import attrs
+import polars as pl
 
 from cobnut.core.parsing.part import PartParser
 from cobnut.core.runtime import Runtime
@@ -54,9 +55,9 @@ class Parsing:
             filter = self.filter and runtime.conf.get_bool("parse.filter.urls")
             judge = runtime.service(Scopes).judge(segment, "outlink", normalize=normalize, filter=filter)
             fetched = records.collect()
+            _release_memory(fetched)
             parses, links = PartParser(task, judge, for_sitemaps=segment.state["for_sitemaps"]).parse(fetched)
-            if part.size > _LARGE_BYTES and (fetched["size"] > _LARGE_BYTES).any():
-                _release_memory()
+            _release_memory(fetched)
             task.write("parse", parses)
             task.write("links", links)
             tables = fetched.lazy(), parses.lazy(), links.lazy()
@@ -67,9 +68,9 @@ class Parsing:
         return part.name if is_parsing else None
 
 
-def _release_memory() -> None:
-    """glibc keeps what a huge page took, where Polars and the index cannot use it."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+def _release_memory(fetched: pl.DataFrame) -> None:
+    """Around a huge page. glibc keeps what has been freed, where Python and Polars cannot use it."""
+    if (fetched["size"] > _LARGE_BYTES).any() and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 
 

@@ -88,7 +88,7 @@ def test_retry_after_rests_the_whole_host_while_others_go_on(serve, crawl, statu
     refused = when(site, "/0")[0]
     resumed = min(seen.time for seen in site.requests if seen.time > refused)
     assert resumed - refused >= 2
-    assert other.requests[-1].time < resumed
+    assert when(other, "/1")[0] < resumed
     assert len(crawler.got) == 7
 
 

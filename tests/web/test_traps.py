@@ -7,9 +7,14 @@ import time
 from datetime import date, timedelta
 from urllib.parse import parse_qsl, urlencode
 
+import polars as pl
 import pytest
 from web.routes import linking, moved, word
 
+from cobnut.core.runtime import Runtime
+from cobnut.core.store.crawldb import CrawlDb
+from cobnut.core.traps import fingerprints, large_families, trap_reasons
+from cobnut.extension_points import Parse
 from support import html
 
 SMALL = {"crawl.traps.calendar.levels": 14, "crawl.traps.calendar.pages": 150, "crawl.index": False}
@@ -194,3 +199,25 @@ def test_honest_repetition_in_a_path_is_no_trap(serve, crawl):
     site = serve(linking(*paths))
     crawl(site.url())
     assert set(site.paths) == {"/", *paths}
+
+
+@pytest.mark.parametrize(("count", "a_level"), [(50_000, 100), (2000, 1)], ids=["catalogue", "chain"])
+def test_large_honest_sites_are_within_the_default_budgets(count, a_level):
+    """The crawl database just before the last page, which only look-alike pages link to."""
+    urls = [f"http://shop.test/item?id={n}" for n in range(count)]
+    marks = [
+        fingerprints(url, Parse("Item", f"Item {n}, as of 2024-05-01")) for n, url in enumerate(urls[:-1])
+    ]
+    columns = {
+        "url": urls,
+        "depth": [n // a_level for n in range(count)],
+        "found_on": [None] * a_level + urls[:-a_level],
+        "shape": [shape for shape, _ in marks] + [None],
+        "wording": [wording for _, wording in marks] + [None],
+        "found_in": [None] * len(marks) + [[marks[-1][0]]],
+    }
+    rows = CrawlDb.new_rows(pl.DataFrame(columns, {name: CrawlDb.schema[name] for name in columns}))
+    conf = Runtime.load([]).conf
+    assert trap_reasons(rows.tail(1), large_families(rows.lazy(), conf), conf).is_empty()
+    conf = Runtime.load([], {"crawl.traps.numbered.levels": 400}).conf
+    assert trap_reasons(rows.tail(1), large_families(rows.lazy(), conf), conf).height == 1
