@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from urllib.parse import unquote
-from zlib import adler32, crc32
+
+from isal.isal_zlib import adler32, crc32
 
 from cobnut.extension_points import Parse, path_of, site_of
 
@@ -69,8 +70,10 @@ def fingerprints(url: str, parse: Parse) -> tuple[int, int]:
     outline = text
     if is_thin or (len(text) <= 10 * _THIN and (is_dated or _HAS_TOKEN(target))):
         text, outline = _own_words(text, target, parse, is_dated=is_dated)
-    shape = outline.encode(errors="replace").translate(None, _NUMERALS) + site_of(url).encode()
-    return (crc32(shape) << 32 | adler32(shape)) & ~1 | is_dated, crc32(text.encode(errors="replace"))
+    wording = text.encode(errors="replace")
+    shape = wording if outline is text else outline.encode(errors="replace")
+    shape = shape.translate(None, _NUMERALS) + site_of(url).encode()
+    return (crc32(shape) << 32 | adler32(shape)) & ~1 | is_dated, crc32(wording)
 
 
 def _own_words(text: str, target: str, parse: Parse, *, is_dated: bool) -> tuple[str, str]:

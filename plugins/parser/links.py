@@ -8,6 +8,7 @@ from cobnut.extension_points import Outlink, resolve
 _SPACE_AND_CONTROLS = "".join(map(chr, range(0x21)))
 _FOLDER = re.compile(r"[^?#]*//[^?#]*/")
 _LONGEST_REMEMBERED = 512
+_ANY_BASE = "file:///"
 _URL_IN_TEXT = re.compile(r"""\b(?:https?|ftp)://[^\s<>"`\x00-\x1f]+""", re.I)
 
 
@@ -38,9 +39,12 @@ class Resolver(dict[str, str | None]):
 
     def __missing__(self, href: str) -> str | None:
         reference, mark, fragment = href.strip(_SPACE_AND_CONTROLS).partition("#")
-        if mark:
-            reference += f"#{fragment}" if fragment[:1] == "!" else mark
+        if fragment and fragment[0] != "!":
+            return self[reference + mark]
+        reference += mark + fragment
         base = self.base if reference[:1] in "?#" else self.folder
+        if reference.startswith(("http://", "https://")):
+            base = _ANY_BASE  # so that the answer is remembered across folders
         find = _remembered if len(reference) <= _LONGEST_REMEMBERED else absolute
         url = self[href] = find(base, reference, self.encoding)
         return url

@@ -73,9 +73,9 @@ class HtmlParser(Parser):
 
     def _outlinks(self, tree: Tree, resolver: Resolver, unfollowed: list[str]) -> list[Outlink]:
         links = []
-        for node in tree.links:
-            tag, attributes = node.tag or "", node.attributes
-            name = self._attributes.get(tag)
+        names, tag_key = self._attributes, self._tag_key
+        for tag, node in tree.links:
+            attributes, name = node.attributes, names[tag]
             if name not in attributes or not (url := resolver[attributes[name] or ""]):
                 continue
             if "rel" in attributes or tag == "link":
@@ -88,14 +88,15 @@ class HtmlParser(Parser):
                     continue
             if tag == "a":
                 anchor = " ".join(node.text_lexbor()[:_LONGEST_ANCHOR].replace("\0", " ").split())
-                if not anchor and node.first_child is None:
-                    continue
-                anchor = anchor or _image_texts(node)
+                if not anchor:
+                    if node.first_child is None:
+                        continue
+                    anchor = _image_texts(node)
             elif tag == "form" and (attributes.get("method") or "").lower() == "post":
                 continue
             else:
                 anchor = " ".join((attributes.get("alt") or "").split())
-            links.append(Outlink(url, anchor, 0.0, {self._tag_key: tag} if self._tag_key else None))
+            links.append(Outlink(url, anchor, 0.0, {tag_key: tag} if tag_key else None))
         return links
 
 

@@ -28,7 +28,7 @@ _KEPT = UNSEEN | {"base", "meta", "link", "pre"}
 # HTML parsing never leaves a NUL in text, so it can stand for a line break while white space is collapsed.
 _BREAK = b"\0"
 _KEPT_SPACE, _KEPT_BREAK = "\1", "\2"
-_MOST_WORDS = 500_000  # in one line; splitting more would take many times the page's size
+_MOST_GAPS = 2_000_000  # splitting more would take many times the page's size
 
 
 def is_hidden(node: LexborNode) -> bool:
@@ -42,14 +42,20 @@ def is_hidden(node: LexborNode) -> bool:
 
 
 @cache
-def _roles(link_tags: frozenset[str]) -> dict[int, tuple[bytes | None, bool, bool, bool]]:
-    """By lexbor's tag id: what goes before the element, and whether it is a block, a link, and kept."""
+def _roles(link_tags: frozenset[str]) -> dict[int, tuple[str, bytes | None, bool, bool, bool]]:
+    """By lexbor's tag id: its name, what goes before it, and whether it is a block, a link, and kept."""
     from selectolax.lexbor import LexborHTMLParser
 
     document = LexborHTMLParser("")
     before = dict.fromkeys(BLOCKS | _LINE_STARTS, _BREAK) | dict.fromkeys(_CELLS, b" ")
     return {
-        document.create_node(tag).tag_id: (before.get(tag), tag in BLOCKS, tag in link_tags, tag in _KEPT)
+        document.create_node(tag).tag_id: (
+            tag,
+            before.get(tag),
+            tag in BLOCKS,
+            tag in link_tags,
+            tag in _KEPT,
+        )
         for tag in {*before, *link_tags, *_KEPT}
     }
 
@@ -78,7 +84,7 @@ class Tree:
         from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
         self._document = LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS)
-        self.links: list[LexborNode] = []
+        self.links: list[tuple[str, LexborNode]] = []
         self.tags: defaultdict[str | None, list[LexborNode]] = defaultdict(list)
         root, roles = self._document.root, _roles(link_tags)
         assert root  # HTML parsing always makes one
@@ -86,16 +92,16 @@ class Tree:
         insert_after = _for_bytes(LexborNode.insert_after)
         # Every page pays for this loop; one walk costs a third of what CSS selectors would.
         for node in root.traverse():
-            if node.tag_id in roles:
-                before, is_block, is_link, is_kept = roles[node.tag_id]
+            if role := roles.get(node.tag_id):
+                tag, before, is_block, is_link, is_kept = role
                 if before:
                     insert_before(node, before)
                     if is_block:
                         insert_after(node, before)
                 if is_link:
-                    self.links.append(node)
+                    self.links.append((tag, node))
                 if is_kept:
-                    self.tags[node.tag].append(node)
+                    self.tags[tag].append(node)
         self._drop("script", "style")
 
     def take_text(self) -> str:
@@ -112,12 +118,9 @@ class Tree:
         text = body.text_lexbor()
         for space in "\n\t\r\f\xa0":
             text = text.replace(space, " ")
-        lines = [
-            " ".join(line.split(None, _MOST_WORDS)) if "  " in line else line
-            for line in map(str.strip, text.split("\0"))
-            if line
-        ]
-        return "\n".join(lines).replace(_KEPT_SPACE, " ").replace(_KEPT_BREAK, "\n")
+        text = "\n".join(filter(None, map(str.strip, text.split("\0"))))
+        text = " ".join(filter(None, map(str.strip, text.split("  ", _MOST_GAPS))))
+        return text.replace(_KEPT_SPACE, " ").replace(_KEPT_BREAK, "\n")
 
     def _drop(self, *tags: str) -> None:
         for tag in tags:
