@@ -92,7 +92,8 @@ class Explanation:
                 fetch["location"] and f"to {fetch['location']}",
                 fetch["truncated"] and f"cut: {fetch['truncated']}",
             ]
-            rows.append(("fetched", f"{fetch['time']}: {', '.join(dict.fromkeys(filter(None, facts)))}"))
+            label = "withheld" if "robots.txt, line" in (fetch["reason"] or "") else "fetched"
+            rows.append((label, f"{fetch['time']}: {', '.join(dict.fromkeys(filter(None, facts)))}"))
         rows += [("host", self.host), ("duplicate of", self.duplicate_of)]
         if self.known:
             rows.append(("status", f"{self.status}, score {self.score:.3g}, depth {self.depth}"))
@@ -116,7 +117,7 @@ def explain(context: Context, asked: str) -> Explanation:
         _add_history(context, found)
         if row:
             _add_row(context, db, found, row)
-            found.summary = _known(found, row, db.state.get("ended_by"), _left_out(context, found, rows))
+            found.summary = _known(found, row, db.state["ended_by"], _left_out(context, found, rows))
         else:
             found.summary = _unknown(found, db)
         found.url = shown(found.url)
@@ -125,7 +126,7 @@ def explain(context: Context, asked: str) -> Explanation:
 
 def _as_crawled(context: Context, db: CrawlDb) -> Context:
     """With the conf folder and the options of the last run, beneath any that are given now."""
-    now, then = url_options(context.conf), db.state.get("options")
+    now, then = url_options(context.conf), db.state["options"]
     if then in (None, now) or not all(source.package for source in context.runtime.sources):
         return context
     try:
@@ -259,7 +260,7 @@ def _left_out(context: Context, found: Explanation, rows: pl.DataFrame) -> str |
 
 def _unknown(found: Explanation, db: CrawlDb) -> str:
     if reasons := [*found.refusals, *(place["refused"] for place in found.found if place["refused"])]:
-        return f"Not crawled: {reasons[0]}."
+        return f"Not crawled: {_brief(reasons[0])}."
     if found.found:
         return "Found, but not yet in the crawl database."
     rest = found.url.partition("://")[2].removeprefix("www.").removesuffix("/")
@@ -295,6 +296,11 @@ def _known(found: Explanation, row: dict[str, Any], ended_by: str | None, left_o
         reason = row["reason"] or last.get("parse") or "it has not been parsed"
         return f"Fetched, but not stored as a page: {reason}."
     return f"No page: {row['reason'] or found.status}."
+
+
+def _brief(reason: str) -> str:
+    """The details below give a long rule in full."""
+    return reason if len(reason) <= 200 else f"{reason[:180]}...)"
 
 
 def _time(milliseconds: int) -> str:

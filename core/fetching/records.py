@@ -22,6 +22,10 @@ _OUTCOMES = {
     **dict.fromkeys((400, 401, 404, 410, 414), Outcome.GONE),
     304: Outcome.NOTMODIFIED,
 }
+_HINTS = {
+    401: " (see http.auth.basic and http.auth.bearer)",
+    **dict.fromkeys((301, 302, 303, 307, 308), " without a Location header"),
+}
 _NUTCH_STATUS = {
     Outcome.SUCCESS: "success",
     Outcome.RETRY: "exception",
@@ -79,7 +83,8 @@ class Exchange:
                 request_headers=_stored(response.request_headers),
             )
             if outcome in (Outcome.RETRY, Outcome.GONE):
-                record["cause"] = record["reason"] = f"HTTP {response.status}"
+                record["cause"] = f"HTTP {response.status}"
+                record["reason"] = record["cause"] + _HINTS.get(response.status, "")
         return record
 
 
@@ -94,7 +99,9 @@ def add_body(record: Record, exchange: Exchange, policy: Policy, *, may_retry: b
     ):
         record.update(outcome=Outcome.RETRY.value, cause="incomplete body", reason="incomplete body")
         return
-    body = response.body
+    if not (body := response.body) and record["stored"]:
+        record.update(outcome=Outcome.RETRY.value, cause="empty body", reason="empty body")
+        return
     kind = media_type(record["url"], headers.get("content-type"), body, sniff=policy.sniff)
     if truncated == "length" and kind in ("text/html", "text/plain", UNKNOWN) and not record["sitemap"]:
         # Mostly a bomb or a stream, whose rest would only cost memory at every step.
@@ -148,8 +155,8 @@ def count(records: Iterable[Record], counters: Counters) -> None:
             counters.add("errors", record["cause"])
         elif outcome in (Outcome.SUCCESS, Outcome.NOTMODIFIED) and not record["sitemap"]:
             counters.add("fetcher", "pages")
-        if record.get("refused"):
-            counters.add("refused", f"redirect: {record['refused']}")
+        if refusal := record.get("refused"):
+            counters.add("refused", refusal if "redirect" in refusal else f"redirect: {refusal}")
         if record.get("truncated"):
             counters.add("truncated", record["truncated"])
 

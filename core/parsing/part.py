@@ -30,7 +30,7 @@ from cobnut.extension_points import (
 from .directives import apply_headers
 from .links import Links
 from .parsers import NO_PARSER, Parsers
-from .sitemap import read_sitemap
+from .sitemap import is_named_like_sitemap, read_sitemap
 
 Row = dict[str, Any]
 
@@ -132,8 +132,11 @@ class PartParser:
         sitemap = read_sitemap(content.body, max_bytes=self._sitemap_bytes, expected=record["sitemap"])
         counters = self._task.counters
         if sitemap is None:
+            is_stand_in = record["sitemap"] and record["depth"] > 0 and is_named_like_sitemap(content.url)
             counters.add("errors", "not a sitemap", record["sitemap"])
-            return False
+            if is_stand_in:  # what a site answers for any path is no page
+                self._rows.append(row | {"is_sitemap": True, "failure": "not a sitemap"})
+            return bool(is_stand_in)
         self._task.guard(None)
         self._links.add_entries(content.url, sitemap.entries)
         self._links.add_sitemaps(
@@ -150,6 +153,8 @@ class PartParser:
         url, datum = content.url, datum_from(record)
         if self._is_skipped(content):
             raise ParseError("truncated (parser.skip.truncated)")
+        if not content.body:
+            raise ParseError("empty body")
         for plugin in self._before:
             call(plugin, url, plugin.before_parse, datum, content)
         parse, *children = self._parsers.parse(content)

@@ -70,7 +70,7 @@ class Fetching:
                 task.write("fetch", frame_of(taken, FETCH))
                 task.commit(sum(record["size"] for record in taken))
                 taken.clear()  # or its bodies would stay while the next part gathers
-            if more and task.parallelism > 1 and Segment(self.segment).state.get("awaited"):
+            if more and task.parallelism > 1 and Segment(self.segment).state["awaited"]:
                 job.others_wait.set()
         finished.result()
         return is_fruitful
@@ -103,7 +103,7 @@ class Fetching:
             known=self._known,
             done=done,
             redirects=redirects,
-            delays=_queue_delays(rows, segment.state.get("delays") or {}),
+            delays=_queue_delays(rows, segment.state["delays"]),
             ends_at=time.monotonic() + min(self.ends_at - time.time(), minutes * 60),
             has_next_round=self.has_next_round,
         )

@@ -33,6 +33,7 @@ class StatusTable:
         self._schedule = schedule
         self._segment = segment
         self._longest = conf.get_int("db.fetch.interval.max")
+        self._usual = conf.get_int("db.fetch.interval.default")
         self._retry_delay = conf.get_int("db.fetch.retry.delay")
         self._backoff = conf.get_float("db.fetch.retry.backoff")
         self._most_retries = conf.get_int("db.fetch.retry.max")
@@ -47,7 +48,8 @@ class StatusTable:
         row.update(
             {name: result[name] for name in ("fetched_at", "code", "reason", "elapsed")}, generated_at=0
         )
-        if outcome is Outcome.RETRY:
+        # A run that was not given the password must not remove the pages behind it.
+        if outcome is Outcome.RETRY or (result["code"] == 401 and row["parsed"] and not self._demote):
             self._failed(row, was_due=was_due)
             return
         row["found_in"] = None
@@ -55,6 +57,8 @@ class StatusTable:
             self._gone(row)
             return
         row["retries"], modified = 0, None
+        if row["status"] == Status.GONE:  # its interval grew while it was away
+            row["interval"] = min(row["interval"], self._usual)
         if outcome is Outcome.NOTMODIFIED:
             row["status"], modified = Status.NOTMODIFIED.value, False
         elif outcome is Outcome.SUCCESS:

@@ -93,6 +93,8 @@ class CrawlDb(KeyedTable):
             "run": None,  # the run of rounds that is under way, or was cut off
             "scope": None,  # as the last run had them, for explaining what it left out
             "max_depth": -1,
+            "options": None,
+            "ended_by": None,  # the limit at which the last run ended
             "pages_fetched": 0,
             "waiting": 0,  # about how many URLs have never been fetched
         }

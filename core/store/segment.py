@@ -186,6 +186,7 @@ class Segment(Store):
             "sources": [],  # after mergesegs: the segments that it stands for,
             "moved": {},  # and for each of their parts, those here that hold its pages
             "starts": 0,  # how often its fetch has been started
+            "awaited": False,  # some fetch task has finished, so the others do not wait for slow hosts
             "fetched": False,
             "parsed": False,
             "parse_version": 0,  # how often it has been parsed to the end

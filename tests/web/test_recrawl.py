@@ -136,3 +136,19 @@ def test_prune_frees_old_versions_and_keeps_each_latest(serve, crawl, tmp_path):
     after = crawl(settings=NO_RETRIES)
     assert {u: p.text for u, p in after.got.items()} == {u: p.text for u, p in crawler.got.items()}
     assert [len(after.find(query)) for query in ("walrus", word(2), word(101), word(102))] == [1, 1, 0, 1]
+
+
+@pytest.mark.parametrize("answer", [Reply("Log in", 401), Reply(""), Reply("", 204)])
+def test_a_forgotten_password_or_an_empty_answer_keeps_the_page(serve, crawl, answer):
+    site = serve({"/": html("Home", "words")})
+    crawl(site.url())
+    site.pages["/"] = answer
+    assert [page.title for page in crawl(refresh=True).pages()] == ["Home"]
+    assert list(crawl(site.url(), folder="fresh").pages()) == []
+
+
+def test_a_seed_that_was_refused_is_asked_for_again_and_gets_the_usual_interval(serve, crawl):
+    site = serve({"/": lambda seen: html("In") if seen.headers["Authorization"] else Reply("", 401)})
+    assert "http.auth.basic" in crawl(site.url()).why(site.url()).summary
+    (page,) = crawl(settings={"http.auth.basic": f"{site.origin} ann:secret"}).pages()
+    assert (page.title, page.datum.interval) == ("In", 2_592_000)

@@ -102,3 +102,10 @@ def test_the_step_alone_queues_without_fetching(serve, tmp_path, exported):
     )
     assert site.paths == ["/sitemap.xml"]
     assert exported(folder, "urls")[site.url("/a")]["status"] == "db_unfetched"
+
+
+def test_a_guessed_sitemap_that_is_none_does_not_become_a_page(serve, crawl):
+    site = serve({"*": lambda seen: f"<title>{seen.path}</title>"})
+    crawler = crawl(site.url())
+    assert crawler.sitemap().value("errors", "not a sitemap") == 1
+    assert [page.title for page in crawler.pages()] == ["/"]

@@ -6,10 +6,10 @@ import zlib
 
 import brotli
 import pytest
-import zstandard
 from web.routes import NO_RETRIES, OK, ONE_AT_A_TIME, drip, in_turn, linking, raw, word
 
 from cobnut.core.testing import Reply
+from cobnut.extension_points._codings import zstd
 from support import html
 
 PAGE = html("Tale", " ".join(map(word, range(2000)))).encode()
@@ -42,7 +42,7 @@ def test_bombs_are_cut_at_the_limit(serve, crawl):
     packed = {
         "gzip": gzip.compress(zeros),
         "br": brotli.compress(zeros, quality=1),
-        "zstd": zstandard.compress(zeros),
+        "zstd": zstd.compress(zeros),
     }
     site = serve({f"/{name}": coded(name, body) for name, body in packed.items()})
     crawler = crawl(*map(site.url, site.pages), settings=LIMIT)
@@ -76,7 +76,7 @@ def test_codings_decode_or_fail_by_name(serve, crawl):
         "/zlib": coded("deflate", zlib.compress(PAGE)),
         "/bare": coded("deflate", zlib.compress(PAGE, wbits=-15)),
         "/br": coded("br", brotli.compress(PAGE)),
-        "/zstd": coded("zstd", zstandard.compress(PAGE)),
+        "/zstd": coded("zstd", zstd.compress(PAGE)),
     }
     cut = {"/no-trailer": coded("gzip", packed[:-8]), "/half": coded("gzip", packed[: len(packed) // 2])}
     site = serve(whole | cut | {"/unknown": coded("lzma", packed)})
