@@ -10,6 +10,7 @@ import polars as pl
 from .history import History, Record, span
 from .storage import Folder
 from .store.segment import Segment
+from .wording import many
 
 _STEPS = {"round", "generate", "fetch", "parse", "updatedb", "invertlinks", "dedup", "index"}
 _MOST_RUNS = 200
@@ -63,7 +64,9 @@ def diagnose(history: History, segments: Folder) -> Diagnosis | None:
 def traffic(folder: Folder, key: str) -> pl.DataFrame:
     """What a segment asked of each `queue` or `origin`. Times are in seconds."""
     with folder.pinned():
-        requests = Segment(folder).scan("fetch").filter("requested").group_by(key)
+        # A request for robots.txt is on no fetch list, and so names no queue.
+        queue = pl.coalesce("queue", pl.col("queue").max().over("origin"), "origin")
+        requests = Segment(folder).scan("fetch").with_columns(queue).filter("requested").group_by(key)
         return requests.agg(
             requests=pl.len(),
             elapsed=pl.col("elapsed").cast(pl.Int64).sum() / 1000,
@@ -189,15 +192,15 @@ class _Ledger:
             return (
                 None,
                 _LABELS[kind],
-                f"{total('indexer', 'indexed'):,} documents were made",
+                f"it made {many(total('indexer', 'indexed'), 'document')}",
                 later,
                 "crawl.index",
             )
         if kind == "index":
-            evidence, remedy = f"{spent} for {items:,} calls", f"speed up its server, or {later}"
+            evidence, remedy = f"{spent} for {many(items, 'call')}", f"speed up its server, or {later}"
             return plugin, f"the index writer {plugin}", evidence, remedy, "crawl.index"
         if kind == "plugin":
-            evidence = f"{spent} for {items:,} items"
+            evidence = f"{spent} for {many(items, 'item')}"
             remedy = "make it faster, add cores (dag.workers) or take it out of {}"
             return plugin, f"the plugin {plugin}", evidence, remedy, "plugin.includes"
         if kind in ("delay", "servers"):
@@ -212,28 +215,22 @@ class _Ledger:
             return facts["of"], f"skew in {facts['of']}", evidence, remedy, setting
         if kind == "parsing":
             parser = max(facts["own_parsers"], key=lambda id: total("plugin_us", id), default=None)
-            evidence = f"{total('parser', 'success'):,} pages shared {_many(facts['workers'], 'worker')}"
+            evidence = f"{many(total('parser', 'success'), 'page')} shared {many(facts['workers'], 'worker')}"
             evidence += f", and {parser} took {span(total('plugin_us', parser) / 1e6)}" if parser else ""
             return parser, "parsing", evidence, "with more cores, raise {}", "dag.workers"
         rounds = sum(bool(run["selected"]) for run in self._runs)
         pages = round(total("fetcher", "pages") / max(rounds, 1))
-        evidence = f"it made {_many(rounds, 'round')} of about {_many(pages, 'page')}"
+        evidence = f"it made {many(rounds, 'round')} of about {many(pages, 'page')}"
         if pages > _LARGE_ROUND:
             return None, "updating its databases", evidence, "with more cores, raise {}", "dag.workers"
         remedy = "more seeds, a sitemap or a higher {} make for fewer, larger rounds"
         return None, "the work between fetches", evidence, remedy, "crawl.top.n"
 
 
-def _many(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
-
-
 def _of_delay(facts: dict[str, Any]) -> tuple[str, str, str, str]:
     host = facts["queue"]
     whom, which = (host, "it") if facts["is_alone"] else ("each host", host)
-    evidence = (
-        f"one round sent {_many(facts['requests'], 'request')} to {which}, {span(facts['delay'])} apart"
-    )
+    evidence = f"one round sent {many(facts['requests'], 'request')} to {which}, {span(facts['delay'])} apart"
     if facts["rested"] or facts["delay"] > facts["base"] + 0.001:
         is_robots = facts["crawl_delay"] >= facts["delay"] and not facts["rested"]
         how = "in its robots.txt" if is_robots else "by answering that it is overloaded"

@@ -1,5 +1,6 @@
 """Writes a crawl's pages, URLs or links out, a piece at a time."""
 
+import logging
 import os
 import re
 import tempfile
@@ -17,8 +18,11 @@ from cobnut.extension_points import ConfigError, StoreError, load_json
 from .store.crawldb import STATUS_LABEL, CrawlDb
 from .store.layout import CrawlFolders
 from .store.linkdb import LinkDb
-from .store.pages import all_documents
+from .store.pages import all_documents, warn_of_lost
 from .tools.tree import Tree, path_for
+from .wording import many
+
+log = logging.getLogger("cobnut")
 
 Frames = Iterator[pl.DataFrame]
 Output = str | os.PathLike[str] | BinaryIO
@@ -31,9 +35,26 @@ _JSON_COLUMNS = ("fields", "metadata")
 _FORMULA = r"^([\t\r]|\s*[=+\-@])"
 
 
-def page_frames(folders: CrawlFolders) -> Frames:
+def page_frames(folders: CrawlFolders, *, warn: bool = True) -> Frames:
     with folders.crawldb.pinned():
-        yield from all_documents(CrawlDb(folders.crawldb).require(), folders.segments)
+        db = CrawlDb(folders.crawldb).require()
+        if warn:
+            warn_of_lost(db, folders.segments)
+        yield from all_documents(db, folders.segments)
+
+
+def _warn_of_absent(folders: CrawlFolders, *, needs_parse: bool) -> None:
+    with folders.crawldb.pinned():
+        db = CrawlDb(folders.crawldb)
+        warn_of_lost(db, folders.segments)
+        stored = db.scan_all().filter(pl.col("segment").is_not_null())
+        count, any_parsed = stored.select(pl.len(), pl.col("parsed").any()).collect(engine="streaming").row(0)
+    if needs_parse and count and not any_parsed:
+        log.warning(
+            "The crawl holds %s, but none is parsed. `cobnut crawl` parses what --no-parse left, "
+            "and `cobnut why` explains a page that could not be parsed.",
+            many(count, "fetched page"),
+        )
 
 
 def url_frames(folders: CrawlFolders) -> Frames:
@@ -63,7 +84,9 @@ def _time(column: str) -> pl.Expr:
 
 def _pages(folders: CrawlFolders) -> Frames:
     renamed = {"url": "document", "content_type": "document_type", "fetched_at": _time("document_time")}
-    frames = (frame.with_columns(**renamed).select(*_PAGE, "fields") for frame in page_frames(folders))
+    frames = (
+        frame.with_columns(**renamed).select(*_PAGE, "fields") for frame in page_frames(folders, warn=False)
+    )
     return chain(frames, [pl.DataFrame(schema=_PAGE | {"fields": pl.String()})])
 
 
@@ -101,6 +124,8 @@ def export(folders: CrawlFolders, output: Output, what: str, format: str) -> int
     if format not in _WRITERS and what != "pages":
         raise ConfigError(f"{format} is for pages; {what} can be written as {', '.join(_WRITERS)}")
     CrawlDb(folders.crawldb).require()
+    if what == "pages":
+        _warn_of_absent(folders, needs_parse=format != "warc")
     count = 0
 
     def counted() -> Frames:

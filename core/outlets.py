@@ -35,6 +35,7 @@ log = logging.getLogger("cobnut")
 
 E = TypeVar("E", bound=Extension)
 
+_LEFT_OUT = "%s is left out, because plugin.includes does not enable %s"
 _STEPS = ("copy", "rename", "remove")
 _CHILDREN = {
     "writers": ("writer",),
@@ -196,6 +197,7 @@ def _plugin(runtime: Runtime, point: type[E], element: Element, where: str) -> E
             return plugin
     # Nutch's stock file lists every writer there is, by Java class.
     if name.startswith("org.apache.nutch.") and name.removeprefix("org.apache.nutch.") in nutch_names():
+        log.debug(_LEFT_OUT, where, plugin_id(name) or name)
         return None
     ids = [source.id for source in installed_plugins()]
     if plugin_id(name) not in ids:
@@ -203,7 +205,7 @@ def _plugin(runtime: Runtime, point: type[E], element: Element, where: str) -> E
     if any(source.id == plugin_id(name) for source in runtime.sources):
         raise ConfigError(f"{where}: {name} is not an {point.__name__}")
     if point is IndexWriter:
-        log.warning("%s is left out, because plugin.includes does not enable %s", where, name)
+        log.warning(_LEFT_OUT, where, name)
     return None
 
 

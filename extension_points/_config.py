@@ -156,13 +156,19 @@ class Configuration:
                 raise ConfigError(f"{path}: {error.strerror}") from error
         return self._files[filename]
 
+    @property
+    def files_asked(self) -> set[str]:
+        """The names that `find_file` has been given."""
+        return set(self._files)
+
     def rules(self, file_property: str, inline_property: str | None = None) -> RuleFile:
         """The rules held in `inline_property` if it is set, else in the file that `file_property` names."""
         if inline_property and (text := self.get(inline_property)):
             return RuleFile(f"{self.origin(inline_property)}: {inline_property}", text)
         if (found := self.find_file(self[file_property])) is None:
-            searched = ", ".join(map(str, self.folders))
-            raise self.error(file_property, f"no file {self[file_property]!r} in {searched}")
+            own = ", ".join(map(str, self.folders[:-1]))
+            where = f" in {own}" if own else "; put it in a conf folder, and name that with --conf"
+            raise self.error(file_property, f"no file {self[file_property]!r}{where}")
         return found
 
     def _typed(self, name: str, convert: Callable[[str], T], expected: str, default: T | None) -> T:

@@ -114,7 +114,7 @@ def test_only_the_latest_version_of_a_page(crawler, crawl, site):
 def test_the_command_goes_by_the_file_name(crawler, tmp_path):
     folder = crawler.folders.root
     assert len(cobnut("export", folder).stdout.splitlines()) == 4
-    assert "6 urls" in cobnut("export", folder, "--what", "urls", "-o", tmp_path / "new/out.CSV").stderr
+    assert "6 URLs" in cobnut("export", folder, "--what", "urls", "-o", tmp_path / "new/out.CSV").stderr
     assert (tmp_path / "new/out.CSV").read_text().startswith("url,status,score,signature")
 
 

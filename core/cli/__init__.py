@@ -4,6 +4,7 @@ import argparse
 import io
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -35,7 +36,12 @@ class _Parser(argparse.ArgumentParser):
     def respell(self, arguments: Sequence[str]) -> list[str]:
         """Nutch takes its flags, such as -topN, in any letter case."""
         flags = {flag.lower(): flag for flag in self._option_string_actions if len(flag) > 2}
-        return [flags.get(argument.lower(), argument) for argument in arguments]
+        spelt = [flags.get(argument.lower(), argument) for argument in arguments]
+        if not self.get_default("takes_dashed_words"):
+            return spelt
+        # After a space, argparse does not take -home for -h.
+        is_dashed, options = re.compile(r"-(?!-|D\S+=)").match, self._option_string_actions
+        return [f" {word}" if is_dashed(word) and word not in options else word for word in spelt]
 
 
 class _Messages(logging.Handler):

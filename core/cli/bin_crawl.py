@@ -54,7 +54,7 @@ def run_rounds(crawler: "Crawler", options: Namespace) -> Iterator[RoundReport]:
         # Sitemaps are read between runs, so each round that wants them is a run of its own.
         wanted = min(left, 1) if sitemaps == "always" else left
         done = 0
-        for report in crawler.rounds(None if math.isinf(wanted) else wanted, refresh=refresh):
+        for report in crawler.rounds(None if math.isinf(wanted) else int(wanted), refresh=refresh):
             done += 1
             yield report
             if options.hostdbupdate:

@@ -5,11 +5,12 @@ from argparse import ArgumentParser, Namespace
 
 import attrs
 
+from cobnut.core.wording import many
 from cobnut.extension_points import Command, ConfigError, StoreError
 
 from . import checkers
 from .common import count, open_crawler, print_counters, print_json, printable
-from .steps import add_flags, add_segments, beside, nutch_command, segments_of
+from .steps import add_refused, add_flags, add_segments, beside, nutch_command, segments_of
 
 
 def _dump_arguments(parser: ArgumentParser) -> None:
@@ -47,7 +48,7 @@ def _dump(options: Namespace) -> None:
         return
     if cut := counters.value("truncated"):
         print(f"warning: {cut:,} of the bodies were cut short when they were fetched", file=sys.stderr)
-    print(f"{counters.value('dump', 'files'):,} files written to {options.output}", file=sys.stderr)
+    print(f"{many(counters.value('dump', 'files'), 'file')} written to {options.output}", file=sys.stderr)
 
 
 def _warc_arguments(parser: ArgumentParser) -> None:
@@ -132,7 +133,7 @@ def _reparse(options: Namespace) -> None:
 
 def _clean_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("crawldb", metavar="CRAWLDB")
-    checkers.add_refused(parser, "-noCommit", "a deletion counts as sent only once it is committed")
+    add_refused(parser, "-noCommit", "a deletion counts as sent only once it is committed")
 
 
 def _clean(options: Namespace) -> None:

@@ -172,7 +172,10 @@ def _updatedb(options: Namespace) -> None:
         "crawldb.url.normalizers": options.normalize or None,
     }
     with beside(options, options.crawldb, settings, crawldb=options.crawldb) as crawler:
-        print_counters(crawler.updatedb(segments_of(options), additions=not options.noAdditions))
+        if (options.filter or options.normalize) and not (options.segments or options.dir):
+            print_counters(crawler.refilter(filter=options.filter, normalize=options.normalize))
+        else:
+            print_counters(crawler.updatedb(segments_of(options), additions=not options.noAdditions))
 
 
 def _invertlinks_arguments(parser: ArgumentParser) -> None:

@@ -13,6 +13,7 @@ import polars as pl
 from cobnut.core.crawler import Crawler
 from cobnut.core.history import Record, plugin_costs, span
 from cobnut.core.store.crawldb import CrawlDb
+from cobnut.core.wording import many
 from cobnut.extension_points import Counters, RoundReport, Status, StoreError
 
 from .common import printable
@@ -24,7 +25,7 @@ _MISHAPS = {"drops": "dropped", "failures": "failed"}
 
 def _listed(counts: Mapping[str, int], most: int) -> str:
     ranked = sorted(counts.items(), key=lambda entry: -entry[1])
-    rest = [f"{sum(count for _, count in ranked[most:]):,} others"] if ranked[most:] else []
+    rest = [many(sum(count for _, count in ranked[most:]), "other")] if ranked[most:] else []
     return printable("; ".join([f"{count:,} {reason}" for reason, count in ranked[:most]] + rest))
 
 
@@ -42,7 +43,7 @@ class Summary:
         self._rounds += 1
         changes = f"{report.new:,} new, {report.changed:,} changed, {report.gone:,} gone"
         line = f"round {report.number}: {report.fetched:,} fetched in {report.seconds:.1f} s ({changes})"
-        line += f", {counters.value('crawldb', 'urls_added'):,} URLs found"
+        line += f", {many(counters.value('crawldb', 'urls_added'), 'URL')} found"
         if report.failed:
             line += f", {report.failed:,} failed: {_listed(counters['errors'], 3)}"
         return "\n  ".join([line, *_plugin_table(counters)]) if self._verbose else line
@@ -50,8 +51,10 @@ class Summary:
     def of_run(self) -> str:
         total, seconds = self._total, time.time() - self._started
         pages = total.value("fetcher", "pages")
-        rounds = f"{self._rounds:,} round{'s' * (self._rounds != 1)}"
-        lines = [f"{pages:,} pages fetched in {rounds}, {seconds:.1f} s ({pages / seconds:,.1f} pages/s)"]
+        rounds = many(self._rounds, "round")
+        lines = [
+            f"{many(pages, 'page')} fetched in {rounds}, {seconds:.1f} s ({pages / seconds:,.1f} pages/s)"
+        ]
         if not self._rounds and not self._crawler.owed:
             lines = ["Nothing is due. To fetch everything again now, add --refresh."]
         lines += [
@@ -61,6 +64,10 @@ class Summary:
             lines.append(f"  duplicates: {duplicates:,}")
         if self._crawler.owed:
             lines.append(f"  still owed: {_listed(self._crawler.owed, 8)}")
+        state = CrawlDb(self._crawler.folders.crawldb).state
+        if state.get("ended_by") and state["waiting"]:
+            left = many(state["waiting"], "URL")
+            lines.append(f"  ended at {state['ended_by']}, with about {left} left; run it again to go on")
         if plugins := _plugins_in_brief(total):
             lines.append(f"  plugins: {plugins}")
         with suppress(StoreError):  # the crawl is complete, even if its history cannot be read

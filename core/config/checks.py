@@ -18,6 +18,7 @@ _LOSSY_NUTCH_DEFAULTS = {
     "indexer.max.title.length": "indexed titles are cut at {} characters",
     "crawl.scope": "the crawl may leave the seeds' hosts",
 }
+_HADOOP = ("mapreduce.", "mapred.", "hadoop.", "fs.", "io.", "yarn.")
 
 
 @cache
@@ -41,8 +42,12 @@ def unused_properties(
     `owners` gives the plugin id for each setting of a built-in, enabled or not.
     """
     yield from layers.blocked
-    for name, origin in layers.chosen().items():
-        if not is_read(name, conf):
+    unread = {name: origin for name, origin in layers.chosen().items() if not is_read(name, conf)}
+    if hadoop := [name for name in unread if name.startswith(_HADOOP)]:
+        more = f" and {len(hadoop) - 1} more" if hadoop[1:] else ""
+        yield f"Hadoop is not used, so its properties have no effect ({hadoop[0]}{more})"
+    for name, origin in unread.items():
+        if name not in hadoop:
             yield f"{origin}: {name} {why_unread(name, conf, owners())[1]}"
 
 
@@ -59,6 +64,8 @@ def why_unread(name: str, conf: Configuration, owners: Mapping[str, str]) -> tup
     for known, group, *note in packaged_table("nutch-properties.tsv"):
         if known == name and note:
             return group, f"is a Nutch property that cobnut does not read. {note[0]}"
+    if name.startswith(_HADOOP):
+        return "no effect", "Hadoop is not used."
     return "no effect", "is not a known property" + did_you_mean(name, [*conf.settings, *owners])
 
 

@@ -1,5 +1,6 @@
 """Hadoop's configuration XML."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -42,7 +43,14 @@ def _children(parent: Element, path: Path, including: tuple[Path, ...]) -> Itera
         elif element.tag.lower() == "property":
             yield _property(element, path)
         else:
-            raise ConfigError(f"{path}: expected <property>, not <{element.tag}>")
+            raise ConfigError(f"{path}:{_line_of(element, path)}: expected <property>, not <{element.tag}>")
+
+
+def _line_of(stray: Element, path: Path) -> int:
+    """ElementTree keeps no positions, so this finds the first such tag outside comments and properties."""
+    text, tag = decode_text(path.read_bytes()), re.escape(stray.tag.rpartition("}")[2])
+    tags = re.finditer(rf"(?s)<!--.*?-->|<property\b[^<]*(?<!/)>.*?</property>|(<(?:\w+:)?{tag}[\s/>])", text)
+    return text.count("\n", 0, next((found.start() for found in tags if found[1]), 0)) + 1
 
 
 def _property(element: Element, path: Path) -> Property:

@@ -2,9 +2,8 @@
 
 import logging
 from base64 import b64encode
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing, nullcontext
-from itertools import chain
 from typing import Any, Literal
 
 import attrs
@@ -17,10 +16,10 @@ from cobnut.core.outlets import Outlet, outlets
 from cobnut.core.runtime import Runtime
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import IS_INDEXED, CrawlDb
-from cobnut.core.store.cursors import Cursor, Cursors
+from cobnut.core.store.cursors import Cursor, Cursors, removed_since
 from cobnut.core.store.layout import CrawlFolders
 from cobnut.core.store.linkdb import LinkDb
-from cobnut.core.store.pages import POINTER_COLUMNS, documents, is_stored_in, page_from
+from cobnut.core.store.pages import POINTER_COLUMNS, documents, is_lost, is_stored_in, page_from, warn_of_lost
 from cobnut.extension_points import (
     DAG,
     Counters,
@@ -72,10 +71,19 @@ class Indexing:
         cursor = Cursors(self.folders.index).of(
             outlet.name, f"{outlet.identity_with(self.parameters)} {db.state['id']}"
         )
-        try:
-            cursor, refused = self._deliver(
-                task, outlet, cursor, self._changes(runtime, db, links, cursor), links
+        changes, owed = self._changes(runtime, db, links, cursor), []
+        if self.segments is None:
+            # A page whose segment is gone stays as the index has it. If that is out of date, it is owed.
+            lost = pl.col("is_indexed") & is_lost(
+                changes["segment"].drop_nulls().unique(), self.folders.segments
             )
+            is_behind = (pl.col("changed") > cursor.content) | pl.col("url").is_in(cursor.refused)
+            changes, owed = changes.filter(~lost), changes.filter(lost, is_behind)["url"].to_list()
+        if self.deletes and (removed := removed_since(db, cursor.deletes)).height:
+            removed = removed.join(db.lookup(removed["url"]).filter(IS_INDEXED), on="url", how="anti")
+            changes = pl.concat([removed.with_columns(is_indexed=False), changes], how="diagonal")
+        try:
+            cursor, refused = self._deliver(task, outlet, cursor, changes, links)
         except _OutletFailed as failure:
             for name in ("indexed", "deleted"):
                 task.counters.get("indexer", {}).pop(name, None)
@@ -86,19 +94,19 @@ class Indexing:
             if self.settle or not cursor.content:
                 cursor = attrs.evolve(cursor, scores=db.generation, links=links.generation, refused=[])
             cursor = attrs.evolve(cursor, content=db.generation)
-        return attrs.evolve(cursor, refused=sorted({*cursor.refused, *refused}))
+        return attrs.evolve(cursor, refused=sorted({*cursor.refused, *refused, *owed}))
 
     def _deliver(
-        self, task: Task, outlet: Outlet, cursor: Cursor, changes: Iterator[pl.DataFrame], links: LinkDb
+        self, task: Task, outlet: Outlet, cursor: Cursor, changes: pl.DataFrame, links: LinkDb
     ) -> tuple[Cursor, list[str]]:
         """Opens the outlet only if there is something to send. Returns the ids that it refused, too."""
-        if (first := next(changes, None)) is None:
+        if changes.is_empty():
             return cursor, []
         folder = self.folders.index
         with writable(folder, outlet.name, cursor.files) if folder.is_remote else nullcontext() as mirror:
             with closing(_Delivery(task, outlet, self)) as delivery:
                 delivery.open(str(mirror.path if mirror else folder))
-                for rows in chain([first], changes):
+                for rows in changes.iter_slices(_PAGES_AT_ONCE):
                     delivery.send(rows, links)
                 refused = delivery.commit()
             if mirror:
@@ -108,9 +116,8 @@ class Indexing:
                 )
         return cursor, refused
 
-    def _changes(
-        self, runtime: Runtime, db: CrawlDb, links: LinkDb, cursor: Cursor
-    ) -> Iterator[pl.DataFrame]:
+    def _changes(self, runtime: Runtime, db: CrawlDb, links: LinkDb, cursor: Cursor) -> pl.DataFrame:
+        rows = db.scan_all()
         is_removed = ~IS_INDEXED & (pl.col("changed") > cursor.deletes) & self.deletes
         is_wanted = pl.col("changed") > cursor.content
         if self.segments is not None:
@@ -124,12 +131,10 @@ class Indexing:
                 pl.concat(again).implode()
             )
         elif db.state["changed"] <= min(cursor.content, cursor.deletes):
-            return
-        rows = db.scan_all().filter(is_removed | (IS_INDEXED & is_wanted))
-        pointers = rows.select(*POINTER_COLUMNS, "children", is_indexed=IS_INDEXED).collect(
-            engine="streaming"
-        )
-        yield from pointers.sort("segment", "part", "url").iter_slices(_PAGES_AT_ONCE)
+            rows = db.empty().lazy()
+        rows = rows.filter(is_removed | (IS_INDEXED & is_wanted))
+        pointers = rows.select(*POINTER_COLUMNS, "children", "changed", is_indexed=IS_INDEXED)
+        return pointers.collect(engine="streaming").sort("segment", "part", "url")
 
 
 class _OutletFailed(Exception):
@@ -277,8 +282,12 @@ def add_index(context: Context, dag: DAG, indexing: Indexing, failures: dict[str
 
 def index(context: Context, indexing: Indexing) -> Counters:
     CrawlDb(indexing.folders.crawldb).require()
+    if not context.runtime.service(outlets):
+        log.warning("Nothing is indexed: plugin.includes enables no index writer, such as indexer-local")
     failures: dict[str, str] = {}
     with context.writing(indexing.folders.index), indexing.folders.crawldb.pinned():
+        if indexing.segments is None:
+            warn_of_lost(CrawlDb(indexing.folders.crawldb), indexing.folders.segments)
         dag = DAG("index")
         add_index(context, dag, indexing, failures)
         counters = context.run(dag).counters

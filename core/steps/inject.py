@@ -2,8 +2,10 @@
 
 import logging
 import math
+import os
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -13,6 +15,7 @@ from cobnut.core.gate import NOT_A_URL, Gate, shown
 from cobnut.core.parsing.sitemap import is_named_like_sitemap
 from cobnut.core.runtime import Runtime
 from cobnut.core.store.crawldb import CrawlDb
+from cobnut.core.store.manifest import require_own_place
 from cobnut.core.store.segment import now_ms
 from cobnut.core.store.table import Layout
 from cobnut.extension_points import (
@@ -184,7 +187,13 @@ def _number(text: str) -> float:
 
 
 def inject(context: Context, seeds: Seeds, options: Injection) -> Counters:
-    sources = chunks(seeds)
+    require_own_place(context.folders.crawldb)
+    seeds = [seeds] if isinstance(seeds, str | os.PathLike) else list(seeds)
+    hint = _folder_hint(seeds)
+    try:
+        sources = chunks(seeds)
+    except ConfigError as error:
+        raise ConfigError(f"{error}{hint}") from None
     with context.writing(context.folders.crawldb):
         db = CrawlDb(context.folders.crawldb)
         make_room(context, db, sum(chunk.lines for chunk in sources))
@@ -198,16 +207,34 @@ def inject(context: Context, seeds: Seeds, options: Injection) -> Counters:
         remarks = [r for part in run.parts["read"] for r in part.result] + [r for m in merged for r in m[1]]
         _report(sorted(remarks), sources, run.counters.value("refused"))
         context.watch.check(run.counters, nothing_stored=False)
+        for scheme in ("file", "ftp"):
+            if run.counters.value("refused", f"no protocol plugin for {scheme}: is enabled"):
+                log.warning("For %s: seeds, add protocol-%s to plugin.includes", scheme, scheme)
         if not merged:
             rejected = run.counters.value("refused")
             raise ConfigError(
-                f"no seed is left: {rejected} rejected" if rejected else "the seeds hold no URL"
+                f"no seed is left: {rejected} rejected{hint}" if rejected else "the seeds hold no URL"
             )
+        if hint and run.counters.value("refused", NOT_A_URL) > run.counters.value(
+            "injector", "urls_injected"
+        ):
+            log.warning("Most lines are not URLs%s", hint)
         if any(layout for layout, _, _ in merged):
             waiting = db.state["waiting"] + sum(fresh for _, _, fresh in merged)
             db.publish((layout for layout, _, _ in merged), roots=None, waiting=waiting)
         db.sweep()
     return run.counters
+
+
+def _folder_hint(seeds: Sequence[str | os.PathLike[str]]) -> str:
+    """For whoever names a folder of documents, where one of seed files is expected."""
+    for seed in seeds:
+        if "://" not in str(seed) and seed and os.path.isdir(seed):  # noqa: PTH112
+            url = Path(seed).resolve().as_uri()
+            return (
+                f". To crawl the documents in a folder, give {url}/ and add protocol-file to plugin.includes"
+            )
+    return ""
 
 
 def _report(remarks: Sequence[Remark], sources: Sequence[Chunk], rejected: int) -> None:

@@ -8,7 +8,9 @@ from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import CrawlDb
 from cobnut.core.store.hostdb import HostDb
 from cobnut.core.store.linkdb import LinkDb
+from cobnut.core.store.manifest import require_own_place
 from cobnut.core.store.segment import Segment
+from cobnut.core.store.table import Table
 from cobnut.extension_points import DAG, Counters, StoreError
 
 from .compact import add_compact
@@ -95,8 +97,10 @@ def round_dag(
 def updatedb(context: Context, segments: Iterable[Folder], *, additions: bool = True) -> Counters:
     """The host database beside the crawl database is updated too, so that politeness carries over."""
     fetched, counters = _fetched(segments), Counters()
+    require_own_place(context.folders.crawldb)
     with context.writing(context.folders.crawldb, context.folders.hostdb):
         db, hosts = CrawlDb(context.folders.crawldb), HostDb(context.folders.hostdb)
+        _say_if_applied(db, fetched)
         for segment in fetched:
             dag = DAG(f"updatedb {segment.name}")
             if db.owes(segment):
@@ -114,8 +118,10 @@ def updatedb(context: Context, segments: Iterable[Folder], *, additions: bool = 
 
 def invertlinks(context: Context, segments: Iterable[Folder], *, normalize: bool, filter: bool) -> Counters:
     fetched, counters = _fetched(segments), Counters()
+    require_own_place(context.folders.linkdb)
     with context.writing(context.folders.linkdb):
         links = LinkDb(context.folders.linkdb)
+        _say_if_applied(links, fetched)
         for segment in fetched:
             if links.owes(segment):
                 make_room(context, links, segment.state["size"] * _LINKS_A_PAGE)
@@ -125,6 +131,16 @@ def invertlinks(context: Context, segments: Iterable[Folder], *, normalize: bool
                 counters.merge(context.run(dag).counters)
         links.sweep()
     return counters
+
+
+def _say_if_applied(table: Table, segments: list[Segment]) -> None:
+    if segments and not any(map(table.owes, segments)):
+        log.info(
+            "Every segment given is in %s already. To apply them under other settings, "
+            "run `cobnut reparse`, or name a new %s.",
+            table.folder,
+            table.kind,
+        )
 
 
 def _fetched(folders: Iterable[Folder]) -> list[Segment]:

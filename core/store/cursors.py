@@ -1,11 +1,16 @@
 """How far each index has followed the crawl."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from .manifest import Store
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from .crawldb import CrawlDb
 
 Files = dict[str, str]
 """The stored name of each of an index writer's files, by its path within the index folder."""
@@ -25,6 +30,19 @@ class Cursor:
     files: Files = attrs.Factory(dict)
     """Only on S3, where a writer cannot keep files by itself."""
     searchable: bool = False
+
+
+def note_removed(db: "CrawlDb", rows: "pl.DataFrame") -> None:
+    """Keep the ids of rows that the next commit removes, since any index may still hold them."""
+    if (ids := rows.filter(rows["changed"] > 0).select("url", "children")).height:
+        (db.folder / "removed").write_table(f"{db.generation + 1:012d}", ids)
+
+
+def removed_since(db: "CrawlDb", generation: int) -> "pl.DataFrame":
+    """What `note_removed` kept. A URL may have come back since, or its removal never been committed."""
+    folder = db.folder / "removed"
+    files = [name for name in folder.files() if name.endswith(".parquet") and int(name[:12]) > generation]
+    return folder.scan(files).collect() if files else db.empty().select("url", "children")
 
 
 class Cursors(Store):

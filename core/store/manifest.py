@@ -29,6 +29,16 @@ def grouped_commits() -> Iterator[None]:
             store.commit()
 
 
+def require_own_place(folder: Folder) -> None:
+    """Refuse to start a store where it would mix with others, as a slip in the arguments would have it."""
+    if "manifest" in (names := folder.folders()):
+        return
+    if any(len(name) == 14 and name.isdigit() for name in names):
+        raise StoreError(f"{folder} holds segments; a database needs a folder of its own")
+    if {"crawldb", "segments"} & set(names):
+        raise StoreError(f"{folder} is a whole crawl; name a database in it, such as {folder / 'crawldb'}")
+
+
 class Store:
     """A snapshot of a store. A commit creates the next numbered manifest, or fails if another writer did."""
 

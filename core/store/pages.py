@@ -1,16 +1,20 @@
 """Reads the latest version of pages from the segments that the crawl database points to."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
 
 from cobnut.core.storage import Folder
+from cobnut.core.wording import many
 from cobnut.extension_points import Inlink, Outlink, Page, datum_from, datum_schema, load_json
 
 from .crawldb import HAS_PAGE, CrawlDb
 from .segment import IS_RESULT, Segment, Via, segment_names
+
+log = logging.getLogger("cobnut")
 
 POINTER_COLUMNS = [*datum_schema(), "segment", "part", "duplicate_of"]
 _DOCUMENT = {
@@ -60,6 +64,25 @@ def is_stored_in(segments: Mapping[str, Folder] | Folder) -> pl.Expr:
     return pl.col("segment").is_in(list(homes)) | pl.col("part").is_in(_moves(homes)["part"].implode())
 
 
+def is_lost(names: Iterable[str], segments: Folder) -> pl.Expr:
+    """True for the rows whose page was in one of the named segments, which has been deleted, not merged."""
+    if not (gone := [name for name in names if not Segment(segments / name).exists]):
+        return pl.lit(False)
+    moved = _moves(_by_name(segments))["part"].implode()
+    return (pl.col("segment").is_in(gone) & ~pl.col("part").is_in(moved)).fill_null(False)
+
+
+def warn_of_lost(db: CrawlDb, segments: Folder) -> None:
+    lost = db.scan_all().filter(is_lost(db.applied, segments), HAS_PAGE).select(pl.len())
+    if count := lost.collect(engine="streaming").item():
+        log.warning(
+            "Leaving out %s whose segment is no longer in %s. What an index holds stays there, "
+            "and `cobnut crawl --refresh` brings such pages back.",
+            many(count, "page"),
+            segments,
+        )
+
+
 def relocated(pointers: pl.DataFrame, segments: Mapping[str, Folder] | Folder) -> pl.DataFrame:
     """Pointers to segments that were merged lead to the merged one, once for each part that may hold them."""
     homes = _by_name(segments)
@@ -79,9 +102,11 @@ def documents(
     outlinks: bool = False,
     bodies: bool = False,
 ) -> Iterator[pl.DataFrame]:
-    """Crawl database rows joined with their parsed documents, one stored part at a time."""
+    """Crawl database rows joined with their parsed documents, one stored part at a time, unless lost."""
     for (name,), rows in sorted(relocated(pointers, segments).partition_by("segment", as_dict=True).items()):
-        segment = Segment(segments / name if isinstance(segments, Folder) else segments[name]).require()
+        segment = Segment(segments / name if isinstance(segments, Folder) else segments[name])
+        if not segment.exists:
+            continue
         with segment.folder.pinned():
             segment.refresh()
             holders = {part: segment.part(part).name for part in rows["part"].unique()}

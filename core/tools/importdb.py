@@ -15,6 +15,7 @@ from cobnut.core.steps.context import Context
 from cobnut.core.steps.tables import make_room
 from cobnut.core.storage import Folder, unique_name
 from cobnut.core.store.crawldb import CrawlDb
+from cobnut.core.store.manifest import require_own_place
 from cobnut.core.store.segment import now_ms
 from cobnut.core.store.table import Layout
 from cobnut.extension_points import DAG, ConfigError, Counters, Edge, Movement, Part, Status, Task, Vertex
@@ -157,6 +158,7 @@ def import_dump(
         if not counters.value("import", "records"):
             raise ConfigError(f"no record is left to import from {', '.join(map(str, dumps))}")
 
+    require_own_place(folder)
     with undone_on_failure(folder), context.writing(folder):
         db, scratch, chunks = CrawlDb(folder), folder / "scratch", list[_Chunk]()
         for path in paths:

@@ -10,6 +10,7 @@ import polars as pl
 from cobnut.core.steps.context import Context
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import CrawlDb, origin_of
+from cobnut.core.store.cursors import note_removed
 from cobnut.core.store.linkdb import LinkDb
 from cobnut.core.store.segment import now_ms
 from cobnut.core.store.table import Layout, Table
@@ -55,6 +56,7 @@ def settle(db: CrawlDb, number: int, arrivals: pl.DataFrame, gone: pl.DataFrame)
     known = db.lookup(arrivals["url"], number).join(gone, on="url", how="anti")
     rows = united(pl.concat([arrivals, known.with_columns(is_stranger=False)]))
     waiting = [int((some["fetched_at"] == 0).sum()) for some in (rows, known, gone)]
+    note_removed(db, gone)
     layout = db.write(number, pl.concat([gone.with_columns(deleted=True), rows]))
     return layout, waiting[0] - waiting[1] - waiting[2]
 
@@ -90,7 +92,7 @@ def mergedb(
 ) -> Counters:
     with reading(CrawlDb, *inputs) as sources, new_output(folder), context.writing(folder):
         db, first = CrawlDb(folder), sources[0]
-        send = partial(_send_rows, vetting, keep or pl.LazyFrame.collect)
+        send = partial(_send_rows, db, vetting, keep or pl.LazyFrame.collect)
         results, counters, state = _merge(context, db, sources, send, _write_rows)
         if len(sources) == 1 and first.state["roots"] and not vetting.normalize:
             # A part of a database keeps the scope of the whole, though its seeds may be left behind.
@@ -166,9 +168,10 @@ def _settle(db: CrawlDb, task: Task) -> tuple[Layout, int]:
     return settle(db, task.index, task.read("rows", ARRIVALS), task.read("gone", db.schema))
 
 
-def _send_rows(vetting: Vetting, keep: Keep, task: Task) -> None:
+def _send_rows(db: CrawlDb, vetting: Vetting, keep: Keep, task: Task) -> None:
     rows = keep(scan(task))
     is_changed, moved = _vetted(vetting, task, rows)
+    note_removed(db, rows.filter(is_changed))
     task.write("rows", pl.concat([rows.filter(~is_changed).with_columns(is_stranger=False), moved]))
 
 

@@ -1,6 +1,8 @@
 """Reports on crawl databases and link databases."""
 
+import logging
 import random
+import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
@@ -27,6 +29,8 @@ from cobnut.extension_points import (
 from . import datums
 from .datums import STANDARD_METADATA, java_floats, java_number, one_line
 from .passes import PART_FILE, Location, Vetting, as_bytes, dump_table, mapped, reading, summarize, write_text
+
+log = logging.getLogger("cobnut")
 
 IS_FETCHED = pl.col("status").is_in([Status.FETCHED.value, Status.NOTMODIFIED.value])
 
@@ -181,6 +185,25 @@ class Choice:
         self._expression = Expression(expression, "-expr") if expression else None
         self._seed = random.getrandbits(32)
 
+    def unknown_variables(self, db: CrawlDb) -> list[str]:
+        """Those of the expression that are neither a column nor in any entry's metadata."""
+        if not self._expression:
+            return []
+        blank = db.new_rows(pl.DataFrame({"url": [""]})).row(0, named=True)
+        known, names = {*STANDARD_METADATA, *variables_of(blank)}, self._expression.names
+        for name in names - known:
+            key = f'"{re.escape(name).replace("_", "[-_]")}":'
+            if (
+                db.scan_all()
+                .select("metadata")
+                .filter(pl.col("metadata").str.contains(key))
+                .head(1)
+                .collect()
+                .height
+            ):
+                known.add(name)
+        return sorted({name.split(".")[0] for name in names} - {name.split(".")[0] for name in known})
+
     def __call__(self, partition: pl.LazyFrame) -> pl.DataFrame:
         is_sampled = pl.col("url").hash(self._seed) % 10**9 < self._sample * 10**9
         rows = partition.filter(
@@ -197,6 +220,9 @@ class Choice:
 
 
 def dump(context: Context, output: Location, format: str, choice: Choice) -> None:
+    with reading(CrawlDb, context.folders.crawldb) as (db,):
+        for name in choice.unknown_variables(db):
+            log.warning("-expr: no entry has the variable %s", name)
     if format == "crawldb":
         from .mergedb import mergedb
 

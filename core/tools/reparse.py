@@ -17,6 +17,7 @@ from cobnut.core.steps.roots import Scopes
 from cobnut.core.steps.round import Stores, invertlinks, updatedb
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import CrawlDb
+from cobnut.core.store.pages import warn_of_lost
 from cobnut.core.store.segment import Segment, StoredPart
 from cobnut.extension_points import DAG, Configuration, Counters, Task, Vertex
 
@@ -38,7 +39,10 @@ def reparse(context: Context, folders: Sequence[Folder]) -> Counters:
     require_sound(folders)
     counters = Counters()
     with Stores.writing(context):
-        mode, roots = scope_now(context.conf, CrawlDb(context.folders.crawldb))
+        db = CrawlDb(context.folders.crawldb)
+        if not (segments and context.conf.get_bool("crawl.index")):  # else indexing says it
+            warn_of_lost(db, context.folders.segments)
+        mode, roots = scope_now(context.conf, db)
         # Newest first: should this be cut off, no old version of a page is applied after a newer one.
         for segment in sorted(segments, key=lambda segment: segment.name, reverse=True):
             with context.writing(segment.folder):

@@ -4,10 +4,11 @@ import logging
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import attrs
 
-from cobnut.core.config.checks import is_read, lossy_defaults, packaged_table, why_unread
+from cobnut.core.config.checks import did_you_mean, is_read, lossy_defaults, packaged_table, why_unread
 from cobnut.core.config.layers import ConfFolders, Layers, core_settings
 from cobnut.core.discovery import CHOSEN_BY_PROPERTY, PluginSource, installed_plugins, nutch_names, plugin_id
 from cobnut.core.registry import POINTS, Registry
@@ -85,11 +86,11 @@ class Review:
                 runs = [registry.chain(point, conf) for point in POINTS]
                 left_out = registry.extensions and not any(runs)
                 self._add(*(("no effect", name, "an order leaves it out") if left_out else ("works", name)))
-        self._start()
+        self._judge_files(self._start() | conf.files_asked)
         owners = {setting.name: source.id for source, settings in declarations() for setting in settings}
-        failed = {finding.name for finding in self.findings if finding.group == "error"}
+        judged = {finding.name for finding in self.findings}
         for name in {p["name"]: "" for p in layers.nutch if everything} | layers.chosen():
-            if name not in failed:
+            if name not in judged:
                 self._judge(name, owners)
         if layers.nutch and conf.origin("http.agent.name") == "default":
             self._add("maps", "http.agent.name", "is blank, so the crawler calls itself cobnut; set your own")
@@ -110,7 +111,12 @@ class Review:
                 for name in ("plugin.includes", "plugin.excludes")
             )
             wanted |= {source.id for source in installed if includes(source.id) and not excludes(source.id)}
-            for theirs, ours, _, note in packaged_table("nutch-plugins.tsv"):
+            table = packaged_table("nutch-plugins.tsv")
+            included = list(
+                filter(includes, [*(source.id for source in installed), *(row[0] for row in table)])
+            )
+            self._judge_excludes(included)
+            for theirs, ours, _, note in table:
                 if theirs not in (ours, "-") and includes(theirs) and not excludes(theirs):
                     wanted.add(ours)
                     if ours == "-":
@@ -122,15 +128,50 @@ class Review:
                 with self._noting_errors(source.id):
                     self._registries[source.id] = Registry([source])
 
-    def _start(self) -> None:
-        """Start as a crawl would, which finds the faults that lie between plugins."""
+    def _judge_excludes(self, included: list[str]) -> None:
+        text = "".join(self.conf["plugin.excludes"].split())
+        for pattern in filter(None, [text] if re.search(r"[(\[\\]", text) else text.split("|")):
+            if not any(map(java_regex(pattern, "plugin.excludes").fullmatch, included)):
+                note = f"{pattern} matches nothing that plugin.includes enables"
+                self._add("no effect", "plugin.excludes", note + did_you_mean(pattern, included))
+
+    def _judge_files(self, asked: set[str]) -> None:
+        """Names the rule files in the conf folders that nothing reads."""
+        layers, conf = self._layers, self.conf
+        names = {"nutch-site.xml", "nutch-default.xml", *asked, *map(conf.__getitem__, conf.settings)}
+        names |= {found.file.name for found in (*layers.site, *layers.nutch)}
+        owners = {as_text(s.default): source.id for source, settings in declarations() for s in settings}
+        for path in (path for folder in layers.folders for path in folder.iterdir()):
+            if path.suffix.lower() not in (".txt", ".xml") or path.name in names or path.name[0] == ".":
+                continue
+            if (owner := owners.get(path.name)) and owner not in self._registries:
+                self._add("no effect", path.name, f"is not read, because {owner} is not in plugin.includes")
+            else:
+                hint = did_you_mean(path.name, {*names, *owners} - {path.name})
+                self._add("no effect", path.name, f"nothing reads this file{hint}")
+
+    def _start(self) -> set[str]:
+        """Start as a crawl would, which finds the faults between plugins. Returns the files asked for."""
+
+        def note(record: logging.LogRecord) -> bool:
+            if record.module in ("outlets", "preflight"):  # the other warnings are among the findings
+                where, _, rest = record.getMessage().partition(": ")
+                self._add("no effect", *((Path(where).name, rest) if rest else ("start-up", where)))
+            return False
+
         log = logging.getLogger("cobnut")
-        was_disabled, log.disabled = log.disabled, True  # its warnings are among the findings
+        level, asked = log.level, set[str]()
+        log.addFilter(note)
+        log.setLevel(logging.DEBUG)
         try:
             with self._noting_errors("start-up"):
-                Runtime.load(self._layers.folders, self._layers.overrides).close()
+                runtime = Runtime.load(self._layers.folders, self._layers.overrides)
+                asked = runtime.conf.files_asked
+                runtime.close()
         finally:
-            log.disabled = was_disabled
+            log.removeFilter(note)
+            log.setLevel(level)
+        return asked
 
     def _judge(self, name: str, owners: Mapping[str, str]) -> None:
         if not is_read(name, self.conf):

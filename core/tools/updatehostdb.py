@@ -11,6 +11,7 @@ import polars as pl
 from cobnut.core.steps.context import Context
 from cobnut.core.store.crawldb import CrawlDb, host_of
 from cobnut.core.store.hostdb import HostDb
+from cobnut.core.store.manifest import require_own_place
 from cobnut.core.store.segment import now_ms
 from cobnut.core.store.table import Layout
 from cobnut.extension_points import (
@@ -180,6 +181,7 @@ def updatehostdb(context: Context, update: HostUpdate) -> Counters:
         raise ConfigError(f"check: expected some of {', '.join(CHECKS)}, not {min(unknown)}")
     scores = [_top_hosts(update.top_hosts)] if update.top_hosts else []
     folder = HostCounts.within(context.folders.hostdb)
+    require_own_place(context.folders.hostdb)
     HostDb(context.folders.hostdb)  # refuses a folder that is another kind of store
     if not (update.recount or scores):
         HostCounts(folder).require()

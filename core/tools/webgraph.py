@@ -12,6 +12,7 @@ from cobnut.core.steps.tables import make_room
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import HAS_PAGE, CrawlDb, origin_of
 from cobnut.core.store.linkdb import LinkDb
+from cobnut.core.store.manifest import require_own_place
 from cobnut.core.store.segment import IS_RESULT, Outcome, Segment, Via
 from cobnut.core.store.table import KeyedTable, Layout
 from cobnut.extension_points import (
@@ -72,6 +73,7 @@ def _is_counted(conf: Configuration, links: pl.DataFrame, here: str, there: str)
 def webgraph(context: Context, graph: Folder, folders: Sequence[Folder], vetting: Vetting) -> Counters:
     counters = Counters()
     LinkDb(graph)  # refuses a folder that is another kind of store
+    require_own_place(graph)
     with fetched_segments(folders) as segments, undone_on_failure(graph), context.writing(graph):
         links = LinkDb(graph)
         for segment in filter(links.owes, segments):

@@ -7,6 +7,11 @@ from cobnut.extension_points import Content, Parse, Parser
 
 from .links import links_in_text
 
+_TYPES = {
+    "text": "plain markdown prs.fallenstein.rst csv tab-separated-values xml yaml x-* "
+    "x-rst x-python x-c x-csrc x-chdr x-c++src x-java x-perl x-sh x-tex",
+    "application": "xml json x-ndjson yaml x-yaml toml sql x-sh x-ruby x-perl x-tex x-latex",
+}
 _XML_MARKUP = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|<[^<>]*>|([^<]+)", re.S)
 
 
@@ -20,7 +25,7 @@ def decode(content: Content) -> tuple[str, str]:
 class TextParser(Parser):
     """Keeps text as it is, and XML without its tags. URLs spelled out in the text are its links."""
 
-    content_types = ("text/plain", "text/markdown", "text/x-rst", "text/csv", "text/xml", "application/xml")
+    content_types = tuple(f"{kind}/{name}" for kind, names in _TYPES.items() for name in names.split())
 
     def parse(self, content: Content) -> Parse:
         encoding, text = decode(content)
