@@ -10,7 +10,7 @@ from cobnut.extension_points import Command, ConfigError, StoreError
 
 from . import checkers
 from .common import count, open_crawler, print_counters, print_json, printable
-from .steps import add_refused, add_flags, add_segments, beside, nutch_command, segments_of
+from .steps import add_flags, add_refused, add_segments, beside, nutch_command, segments_of
 
 
 def _dump_arguments(parser: ArgumentParser) -> None:

@@ -38,10 +38,9 @@ def united(rows: pl.DataFrame) -> pl.DataFrame:
     latest = latest.filter(pl.col("url").is_last_distinct())
     # After a 304 or a failure another row may have the newer page, which is the one that mergesegs keeps.
     unsure = latest.filter(has_page, ~pl.col("code").is_between(200, 299))
-    pages = repeated.select("url", *_OF_PAGE, "parsed", "noindex", "signature").filter(has_page)
-    pages = pages.join(unsure, on="url", how="semi", maintain_order="left").sort(
-        "segment", maintain_order=True
-    )
+    pages = repeated.filter(has_page).join(unsure, on="url", how="semi", maintain_order="left")
+    pages = pages.sort("segment", "modified_at", maintain_order=True)  # two crawls' segments may share a name
+    pages = pages.select("url", *_OF_PAGE, "parsed", "noindex", "signature")
     latest = latest.update(
         pages.unique("url", keep="last").drop("duplicate_of"), on="url", include_nulls=True
     )

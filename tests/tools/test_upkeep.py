@@ -52,7 +52,7 @@ def test_a_deleted_segment_costs_only_its_pages(site, run, tmp_path):
         assert said.count("Leaving out 2 pages") == 1 and "--refresh" in said
     assert "1 page written" in run("export crawl -o pages.jsonl")
     run("history crawl")
-    assert "Fetched" in run("why crawl", site.url("/a"))
+    assert "segment has been deleted" in run("why crawl", site.url("/a"))
     assert titles("crawl") == ["A", "B", "Home"]
     shutil.rmtree("crawl/index")
     run("crawl crawl")
