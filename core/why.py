@@ -25,7 +25,7 @@ from .store.crawldb import HAS_PAGE, IS_INDEXED, CrawlDb
 from .store.cursors import Cursors
 from .store.hostdb import HostDb
 from .store.linkdb import LinkDb
-from .store.pages import POINTER_COLUMNS, documents, page_from
+from .store.pages import POINTER_COLUMNS, documents, is_lost, page_from
 from .store.segment import Kind, Outcome, Segment, Via, now_ms, segment_names
 from .traps import large_families, path_trap, trap_reasons
 
@@ -244,6 +244,8 @@ def _add_row(context: Context, db: CrawlDb, found: Explanation, row: dict[str, A
 
 def _left_out(context: Context, found: Explanation, rows: pl.DataFrame) -> str | None:
     """Why the indexes do not get a page that they are due, if so."""
+    if rows.filter(HAS_PAGE, is_lost(rows["segment"].drop_nulls(), context.folders.segments)).height:
+        return "its segment has been deleted, so it is not exported; `cobnut crawl --refresh` brings it back"
     pointers = rows.filter(IS_INDEXED).select(POINTER_COLUMNS)
     for frame in documents(pointers, context.folders.segments):
         for row in frame.filter(document=found.url).iter_rows(named=True):
