@@ -1,6 +1,7 @@
 """Where a crawl may go, as its seeds decide."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import polars as pl
 
@@ -40,11 +41,10 @@ class Scope:
         self.mode = mode
         self._any_file = conf.get_bool("file.outside.seeds.allow")
         self._any_address = conf.get_bool("fetcher.private.addresses.allow")
-        self._seed_sites: set[str] = set()
+        self._roots = roots
         self._prefixes: dict[str, tuple[str, ...]] = {}
         if roots is None:
             return
-        self._seed_sites.update(roots.filter("seed")["site"].to_list())
         roots = roots.filter(pl.col("seed") | (pl.col("site") != ""))  # no redirect opens a folder on disk
         is_whole = pl.col("prefix") == ""
         for site, prefixes in roots.filter(~is_whole).group_by("site").agg("prefix").iter_rows():
@@ -73,6 +73,10 @@ class Scope:
     def allows_private(self, url: str) -> bool:
         """Whether the URL may be fetched from a private, loopback or link-local address."""
         return self._any_address or site_of(url) in self._seed_sites
+
+    @cached_property
+    def _seed_sites(self) -> set[str]:
+        return set() if self._roots is None else set(self._roots.filter("seed")["site"].to_list())
 
     def _key(self, site: str) -> str:
         return domain_of(host_of(f"x://{site}"), private=True) if self.mode == "domain" and site else site

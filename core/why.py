@@ -17,9 +17,10 @@ from .fetching.robots import Robots
 from .gate import Gate, Verdicts, shown, url_options
 from .outlets import outlets
 from .runtime import Runtime
-from .scope import Scope, roots_of
+from .scope import Scope
 from .steps.context import Context
 from .steps.index import document_for
+from .steps.roots import crawl_roots
 from .steps.seeds import Chunk
 from .store.crawldb import HAS_PAGE, IS_INDEXED, CrawlDb
 from .store.cursors import Cursors
@@ -158,7 +159,8 @@ def _refusals(context: Context, db: CrawlDb, url: str, rows: pl.DataFrame) -> li
         filtered = gate.filter(Verdicts([url]))[0][1]
         reasons.append(filtered and gate.explained(url, filtered))
         mode = db.state["scope"] or conf.get_choice("crawl.scope")
-        roots = roots_of(db.scan_all().filter(pl.col("depth") == 0), mode).collect(engine="streaming")
+        kept = db.state["roots"] or {}
+        roots = db.folder.scan(kept["file"]).collect() if kept.get("mode") == mode else crawl_roots(db, mode)
         reasons.append(Scope(conf, mode, roots).refusal(url))
     if conf.get_bool("crawl.traps"):
         reasons.append(path_trap(url, conf.get_int("crawl.traps.repeats.max")))

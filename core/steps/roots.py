@@ -9,7 +9,7 @@ from cobnut.core.scope import Judge, Scope, roots_of
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import CrawlDb
 from cobnut.core.store.segment import Segment
-from cobnut.extension_points import DAG, Edge, Movement, Task, Vertex
+from cobnut.extension_points import DAG, Task, Vertex
 
 from .context import Context
 
@@ -17,25 +17,24 @@ from .context import Context
 def update_roots(context: Context, db: CrawlDb) -> None:
     mode = context.conf.get_choice("crawl.scope")
     if (db.state["roots"] or {}).get("mode") != mode:
-        dag = DAG("roots").add(
-            Vertex("starts", partial(_starts, db, mode), db.partitions),
-            Vertex("roots", partial(_gather, db.folder)),
-            Edge("starts", "roots", Movement.BROADCAST),
-        )
+        dag = DAG("roots").add(Vertex("roots", partial(_write, db, mode)))
         db.commit(roots={"file": context.run(dag).results("roots")[0], "mode": mode})
 
 
-def _starts(db: CrawlDb, mode: str, task: Task) -> None:
-    task.write("starts", roots_of(db.scan(task.index).filter(pl.col("depth") == 0), mode).collect())
+def crawl_roots(db: CrawlDb, mode: str) -> pl.DataFrame:
+    """One pass, whose memory follows the number of roots."""
+    is_start = (pl.col("depth") == 0) & ~pl.col("deleted")
+    if mode != "path":
+        # Replaced rows name no other sites, and leaving them in saves reading any URL.
+        stored = pl.concat(map(db.raw, range(db.partitions))).filter(is_start)
+        sites = stored.select("origin", "seed").unique().collect(engine="streaming")
+        if not sites["origin"].str.starts_with("file:").any():
+            return roots_of(sites.lazy().with_columns(url="origin", status=0), mode).unique().collect()
+    return roots_of(db.scan_all().filter(is_start), mode).unique().collect(engine="streaming")
 
 
-def _gather(folder: Folder, task: Task) -> str:
-    roots = pl.DataFrame(schema={"site": pl.String, "prefix": pl.String, "seed": pl.Boolean})
-    for frame in task.frames("starts"):
-        roots = pl.concat([roots, frame])
-        if roots.n_chunks() > 8:
-            roots = roots.unique().rechunk()
-    return folder.write_table("roots", roots.unique().sort(pl.all()))
+def _write(db: CrawlDb, mode: str, task: Task) -> str:
+    return db.folder.write_table("roots", crawl_roots(db, mode))
 
 
 class Scopes:

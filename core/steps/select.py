@@ -197,7 +197,8 @@ def _vetted(task: Task, db: CrawlDb, selection: Selection, rows: pl.DataFrame) -
     """The scope and the filters may have changed since these URLs were admitted."""
     runtime: Runtime = task.shared
     verdicts = Verdicts(rows["url"].to_list())
-    verdicts.refuse(runtime.service(Scopes).of_crawl(db).refusal)
+    if rows["depth"].sum():  # seeds make the scope, and are within it
+        verdicts.refuse(runtime.service(Scopes).of_crawl(db).refusal)
     if selection.filter:
         runtime.service(Gate).filter(verdicts)
     sitemaps = set(rows["sitemap"].arg_true())

@@ -158,7 +158,7 @@ class Folder:
             compression=compression,
             compression_level=1 if compression == "zstd" else None,
             statistics=narrow,
-            row_group_size=65_536,
+            row_group_size=16_384,
         )
         self.put(name := unique_name(prefix), buffer.getbuffer())
         return name

@@ -151,6 +151,7 @@ class KeyedTable(Table):
                 self.raw(number).filter(pl.col(self.key).is_in(frame.to_series().implode()))
             ).collect()
             for number, frame in wanted.items()
+            if self.state["partitions"][number]
         ]
         return pl.concat(found) if found else self.empty()
 
@@ -159,8 +160,10 @@ class KeyedTable(Table):
 
     def merge(self, rows: pl.DataFrame, *, is_base: bool) -> pl.DataFrame:
         # Sorted files compress well, and let a lookup skip row groups.
-        keys = rows.select(self.key, "deleted").with_row_index().filter(pl.col(self.key).is_last_distinct())
-        return rows[(keys.filter(~pl.col("deleted")) if is_base else keys).sort(self.key)["index"]]
+        key = pl.col(self.key)
+        if not rows[self.key].is_sorted():
+            rows = rows[rows.select(pl.arg_sort_by(key, maintain_order=True)).to_series()]
+        return rows.filter(key.ne_missing(key.shift(-1)), ~(pl.col("deleted") & is_base))
 
     def _latest(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         return rows.filter(pl.col(self.key).is_last_distinct() & ~pl.col("deleted"))
