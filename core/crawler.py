@@ -18,6 +18,7 @@ from cobnut.extension_points import (
     Page,
     RoundReport,
     Searcher,
+    StoreError,
     datums_from,
 )
 
@@ -257,6 +258,8 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         searchers = self.context.runtime.chain(Searcher)
         if not searchers:
             raise self.conf.error("plugin.includes", "no enabled plugin can search; add indexer-local")
+        if not (self.folders.index.folders() or self.folders.crawldb.folders()):
+            raise StoreError(f"there is no search index, and no crawl, at {self.folders.root}")
         return list(searchers[0].search(readable(self.folders.index), query, limit, offset))
 
     def export(self, output: Location | BinaryIO, what: str = "pages", format: str = "jsonl") -> int:

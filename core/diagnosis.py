@@ -223,7 +223,9 @@ class _Ledger:
         evidence = f"it made {many(rounds, 'round')} of about {many(pages, 'page')}"
         if pages > _LARGE_ROUND:
             return None, "updating its databases", evidence, "with more cores, raise {}", "dag.workers"
-        remedy = "more seeds, a sitemap or a higher {} make for fewer, larger rounds"
+        remedy = (
+            "a round fetches only the URLs known at its start, up to {}, so more seeds make for fewer rounds"
+        )
         return None, "the work between fetches", evidence, remedy, "crawl.top.n"
 
 

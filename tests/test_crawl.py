@@ -165,3 +165,12 @@ def test_quick_commands_import_nothing_slow(tmp_path, arguments):
     modules = done.stdout.split()
     assert "cobnut.core.cli" in modules
     assert {"polars", "aiohttp", "httpx", "rich"}.isdisjoint(modules)
+
+
+@pytest.mark.parametrize(("hidden", "names"), [(False, ["a.txt"]), (True, [".env", "a.txt"])])
+def test_dot_files_stay_out_of_a_folder_crawl(crawl, tmp_path, hidden, names):
+    (notes := tmp_path / "notes").mkdir()
+    for name in (".env", "a.txt"):
+        (notes / name).write_text(name)
+    crawler = crawl(notes.as_uri(), plugins=["protocol-file"], settings={"file.crawl.hidden": hidden})
+    assert sorted(page.text for page in crawler.pages() if page.content_type == "text/plain") == names

@@ -1,5 +1,6 @@
 """The steps alone, with bin/nutch's arguments, and the options of bin/crawl."""
 
+import logging
 import shutil
 from pathlib import Path
 
@@ -165,3 +166,12 @@ def test_the_options_of_bin_crawl(serve, tmp_path):
     Path(tmp_path, ".STOP").unlink()
     cobnut("crawl", "-sm", site.url("/map.txt"), "-w", "0.1s", *options, "c", 4, cwd=tmp_path)
     assert sorted(site.paths[2:]) == ["/b", "/listed", "/map.txt"]
+
+
+def test_a_login_in_a_seed_is_dropped_with_a_word(opened, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("cobnut"), "propagate", True)
+    with opened() as crawler:
+        crawler.inject("http://ann:hunter2@a.example/")
+        assert [datum.url for datum in crawler.urls()] == ["http://a.example/"]
+    assert "http.auth.basic" in caplog.text
+    assert "hunter2" not in caplog.text

@@ -84,7 +84,11 @@ class Summary:
         db = CrawlDb(crawler.folders.crawldb)
         if db.state["pages_fetched"] or not (self._rounds or crawler.owed or db.applied):
             return None
-        rows = db.scan_all().sort(pl.col("fetched_at") == 0, -pl.col("hops")).select("url", "status")
+        rows = (
+            db.scan_all()
+            .sort(pl.col("depth") > 0, pl.col("fetched_at") == 0, -pl.col("hops"))
+            .select("url", "status")
+        )
         for url, status in rows.head(1).collect(engine="streaming").iter_rows():
             if status != Status.FETCHED:
                 return f"nothing was fetched. {url}: {crawler.why(url).summary}"

@@ -31,6 +31,7 @@ from cobnut.extension_points import (
 )
 
 from .context import Context
+from .roots import update_roots
 from .seeds import Chunk, Seeds, chunks
 from .tables import make_room, score_each
 
@@ -85,8 +86,8 @@ class Injection:
 
     def merge(self, db: CrawlDb, task: Task) -> tuple[Layout, list[Remark], int]:
         runtime: Runtime = task.shared
-        seeds = task.read("seeds", _SEEDS)
-        is_first = seeds["url"].is_first_distinct()
+        seeds = task.read("seeds", _SEEDS).sort("url", maintain_order=True)  # as the table wants them
+        is_first = seeds["url"].ne_missing(seeds["url"].shift())
         repeats = seeds.filter(~is_first)
         task.counters.add("refused", "repeated seed", repeats.height)
         listed = repeats.head(MAX_LISTED).select("chunk", "line", "url").iter_rows()
@@ -95,7 +96,7 @@ class Injection:
         known = db.lookup(seeds["url"], task.index)
         task.counters.add("injector", "urls_injected_unique", seeds.height)
         task.counters.add("injector", "urls_merged", known.height)
-        fresh = seeds if self.overwrite else seeds.join(known, on="url", how="anti")
+        fresh = seeds if self.overwrite else seeds.filter(~pl.col("url").is_in(known["url"].implode()))
         fresh = fresh.with_columns(
             pl.col("score").fill_null(runtime.conf.get_float("db.score.injected")),
             pl.col("interval").fill_null(runtime.conf.get_int("db.fetch.interval.default")),
@@ -120,6 +121,8 @@ class Injection:
                 verdicts.refusals[position] = "not UTF-8; save the file as UTF-8"
             elif " http" in url or "?" not in url:
                 verdicts.refusals[position] = "more than one URL on the line"
+        for line in rows.filter(pl.col("url").str.contains(r"(?i)^https?://[^/?#]*@"))["line"].head(10):
+            remarks.append((task.index, line, "a login in a URL is dropped; put it in http.auth.basic"))
         for position, reason in sorted(verdicts.refusals.items()):
             task.counters.add("refused", reason)
             if len(remarks) < MAX_LISTED:
@@ -222,6 +225,7 @@ def inject(context: Context, seeds: Seeds, options: Injection) -> Counters:
         if any(layout for layout, _, _ in merged):
             waiting = db.state["waiting"] + sum(fresh for _, _, fresh in merged)
             db.publish((layout for layout, _, _ in merged), roots=None, waiting=waiting)
+        update_roots(context, db)
         db.sweep()
     return run.counters
 

@@ -6,6 +6,7 @@ import polars as pl
 
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import CrawlDb
+from cobnut.core.store.pages import relocated
 from cobnut.core.store.segment import IS_RESULT, Segment, now_ms, segment_names
 from cobnut.extension_points import DAG, Counters, Edge, Movement, Task, Vertex
 
@@ -33,7 +34,9 @@ def prune(context: Context, older_than_days: float) -> Counters:
             return Counters()
         numbers = {segment.name: number for number, segment in enumerate(old)}
         dag = DAG("prune").add(
-            Vertex("pointers", partial(_pointers, stores.db, numbers), stores.db.partitions),
+            Vertex(
+                "pointers", partial(_pointers, stores.db, folders.segments, numbers), stores.db.partitions
+            ),
             Vertex("prune", _trim, splits=[segment.folder for segment in old]),
             Edge("pointers", "prune", Movement.SCATTER_GATHER, lambda rows, _: rows["task"]),
         )
@@ -47,9 +50,10 @@ def prune(context: Context, older_than_days: float) -> Counters:
     return run.counters
 
 
-def _pointers(db: CrawlDb, numbers: dict[str, int], task: Task) -> None:
-    rows = db.scan(task.index).filter(pl.col("segment").is_in(list(numbers)))
-    task.write("pointers", rows.select("url", task=pl.col("segment").replace_strict(numbers)).collect())
+def _pointers(db: CrawlDb, segments: Folder, numbers: dict[str, int], task: Task) -> None:
+    rows = db.scan(task.index).select("url", "segment", "part").drop_nulls().collect()
+    rows = relocated(rows, segments).filter(pl.col("segment").is_in(list(numbers)))
+    task.write("pointers", rows.select("url", task=pl.col("segment").replace_strict(numbers)))
 
 
 def _trim(task: Task) -> Merged | None:

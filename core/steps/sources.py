@@ -10,7 +10,7 @@ from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import HAS_PAGE, STATUS_LABEL, CrawlDb
 from cobnut.core.store.layout import CrawlFolders
 from cobnut.core.store.linkdb import LinkDb
-from cobnut.core.store.pages import POINTER_COLUMNS, documents
+from cobnut.core.store.pages import POINTER_COLUMNS, documents, warn_of_lost
 from cobnut.core.store.table import Table
 from cobnut.extension_points import DAG, ConfigError, Edge, Movement, Task, Vertex
 
@@ -66,6 +66,7 @@ def with_sources(dag: DAG, folders: CrawlFolders) -> DAG:
         elif source.what == "pages":
             # Pages are stored by when they were fetched, so each task takes those of a few stored parts.
             db = CrawlDb(folders.crawldb).require()
+            warn_of_lost(db, folders.segments)
             read = partial(source.pages, folders.segments)
             sizes = {"parallelism": max(64, 4 * db.partitions), "task_bytes": _POINTER_BYTES_A_TASK}
             ready.add(

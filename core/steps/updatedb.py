@@ -9,6 +9,7 @@ import polars as pl
 
 from cobnut.core.runtime import Runtime
 from cobnut.core.store.crawldb import HAS_PAGE, IS_INDEXED, CrawlDb
+from cobnut.core.store.cursors import note_removed
 from cobnut.core.store.segment import FETCH, IS_RESULT, PARSE, Outcome, Segment, Via, frame_of
 from cobnut.core.traps import MAX_FAMILIES
 from cobnut.extension_points import (
@@ -115,6 +116,10 @@ class Update:
         results = results.filter(pl.col("url").is_last_distinct())
         found = task.read("found", _FOUND)
         known = db.lookup(pl.concat([results["url"], found["target"]]).unique(), task.index)
+        if self._earlier is not None:  # what has been removed since must not come back by an old redirect
+            found = found.filter(
+                (pl.col("via") != Via.REDIRECT.value) | pl.col("target").is_in(known["url"].implode())
+            )
         found = self._unscored_repeats(found, known)
         linked = _by_target(found)
         rows = pl.concat([self._linked_again(known, linked), self._new(task, known, linked, results, found)])
@@ -213,6 +218,7 @@ class Update:
         is_purged = pl.col("status").is_in(_purged_statuses(runtime))
         purged, others = others.filter(is_purged), others.filter(~is_purged)
         task.counters.add("crawldb", "records_removed", purged.height)
+        note_removed(self.db, purged)
         pieces = [rows, purged.with_columns(deleted=True)]
         for some in others.iter_slices(10_000):
             scored = score_each(runtime, "orphaned_score", some)

@@ -102,6 +102,8 @@ class Views:
         if (column := query.get("sort", "urls")) not in hosts.columns:
             raise ConfigError(f"sort must be one of {', '.join(hosts.columns)}")
         order = query.get("order", "asc" if column == "origin" else "desc")
+        if order not in ("asc", "desc"):
+            raise ConfigError("order must be asc or desc")
         hosts = hosts.filter(pl.col("origin").str.contains(query.get("host", "").lower(), literal=True))
         hosts = hosts.sort(
             column, pl.col("origin").alias("tie"), descending=[order != "asc", False], nulls_last=True
@@ -139,7 +141,7 @@ class Views:
         """Without an id, the run under way, or else the latest round."""
         runs = self.history.runs()
         if "id" in query:
-            chosen = [run for run in runs if run["id"] == query["id"]]
+            chosen = [run for run in runs if query["id"] in (run["id"], str(run["number"]))]
         else:
             chosen = [run for run in runs if run["selected"] or run["state"] == "running"] or runs
         if not chosen or not (whole := self.history.get(chosen[-1]["id"])):

@@ -32,6 +32,7 @@ class FileProtocol(Protocol):
     schemes = ("file",)
     polite = False
     settings = (
+        Setting("file.crawl.hidden", False, bool, "List names that start with a dot, such as .env and .git."),
         Setting("file.content.limit", -1, int, "Bytes to keep of a file, if fewer than http.content.limit."),
         Setting("file.crawl.parent", False, bool, "Have a folder's listing link to the folder above."),
     )
@@ -80,8 +81,9 @@ class FileProtocol(Protocol):
     def _names(self, folder: bytes) -> Iterator[bytes]:
         if self.conf.get_bool("file.crawl.parent") and folder != b"/":
             yield b"../"
+        hidden = self.conf.get_bool("file.crawl.hidden")
         with os.scandir(folder) as entries:
             for entry in entries:
                 with suppress(OSError):  # a link that leads nowhere
-                    if entry.is_dir() or entry.is_file():
+                    if (entry.is_dir() or entry.is_file()) and (hidden or not entry.name.startswith(b".")):
                         yield entry.name + b"/" * entry.is_dir()
