@@ -75,7 +75,7 @@ class Protocol(Extension):
 
 
 class Parser(Extension):
-    """Turns content whose media type is in `content_types` (`text/*` and `*` work too) into documents."""
+    """Turns content whose media type is in `content_types` (or `text/x-*`, `text/*`, `*`) into documents."""
 
     content_types: ClassVar[Sequence[str]] = ()
 

@@ -26,7 +26,7 @@ DOCUMENTS = runpy.run_path(ROOT / "tests/plugins/parser/documents.py")
 SERVERS = {
     "indexer-solr": servers.Solr,
     "indexer-opensearch": servers.OpenSearch,
-    "indexer-elastic": servers.Elasticsearch,
+    "indexer-elastic": servers.Elasticsearch if servers.Elasticsearch.installed() else servers.OpenSearch,
 }
 BUILT_IN = [
     s.id for s in installed_plugins() if s.package == "cobnut" and s.id not in (*SERVERS, "protocol-ftp")

@@ -63,7 +63,12 @@ class Parsers:
             # A plugin may hold several parsers, each for its own types.
             return [parser for parser in found if content_type in parser.content_types] or found
 
-        claims = (content_type, f"{content_type.partition('/')[0]}/*", "*")
+        claims = (
+            content_type,
+            f"{content_type.partition('-')[0]}-*",
+            f"{content_type.partition('/')[0]}/*",
+            "*",
+        )
         claimants = [parser for claim in claims for parser in self._parsers if claim in parser.content_types]
         return listed(content_type) or claimants or [p for p in listed("*") if p.id != "parse-tika"]
 

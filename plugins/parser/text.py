@@ -8,8 +8,7 @@ from cobnut.extension_points import Content, Parse, Parser
 from .links import links_in_text
 
 _TYPES = {
-    "text": "plain markdown prs.fallenstein.rst csv tab-separated-values xml yaml x-* "
-    "x-rst x-python x-c x-csrc x-chdr x-c++src x-java x-perl x-sh x-tex",
+    "text": "plain markdown prs.fallenstein.rst csv tab-separated-values xml yaml x-*",
     "application": "xml json x-ndjson yaml x-yaml toml sql x-sh x-ruby x-perl x-tex x-latex",
 }
 _XML_MARKUP = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|<[^<>]*>|([^<]+)", re.S)
