@@ -114,7 +114,12 @@ def crawl(world, request):
 
 def in_mid_fetch(lines):
     """Wait until the large round is partly fetched, and return the nodes that are fetching."""
-    return next(nodes for kind, pages, *nodes in lines if kind == "fetched" and int(pages) > 30 and nodes)
+    for kind, pages, *machines in lines:
+        # Ray is free to put a fetch worker on the head, which the tests cannot do without.
+        nodes = [machine for machine in machines if machine.startswith("node")]
+        if kind == "fetched" and int(pages) > 30 and nodes:
+            return nodes
+    raise AssertionError("no node was seen fetching")
 
 
 def retried(lines):

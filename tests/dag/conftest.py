@@ -53,6 +53,13 @@ def executor(engine):
 @pytest.fixture
 def apart(executor):
     """An executor whose tasks run in other processes."""
-    if executor.name == "inline":
-        pytest.skip("the inline engine runs one task at a time, in the caller")
     return executor
+
+
+def pytest_collection_modifyitems(items):
+    """The inline engine runs one task at a time, in the caller, so it has no part in those tests."""
+    items[:] = [
+        item
+        for item in items
+        if "apart" not in getattr(item, "fixturenames", ()) or item.callspec.params["engine"] != "inline"
+    ]

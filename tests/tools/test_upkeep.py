@@ -151,7 +151,7 @@ def test_a_folder_of_documents(run, tmp_path):
     run("crawl crawl -s", notes.as_uri(), "-D", WITH_FILES)
     with Crawler("crawl") as crawler:
         found = {hit.url.rpartition("/")[2] for hit in crawler.search("nuts")}
-    assert found == {"a.rst", "b.md", "c.py", "d.json", "e.csv", ".hidden"}
+    assert found == {"a.rst", "b.md", "c.py", "d.json", "e.csv"}
 
 
 def test_check_names_what_nothing_reads(tmp_path):

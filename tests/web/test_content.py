@@ -1,12 +1,15 @@
 """Links, encodings, media types and what a page asks of robots."""
 
+import runpy
+
 import pytest
-from plugins.parser.documents import pdf, zipped
 from web.routes import linking, plain, word
 
 from cobnut.core.testing import Reply
-from support import html
+from support import ROOT, html
 
+DOCUMENTS = runpy.run_path(ROOT / "tests/plugins/parser/documents.py")
+pdf, zipped = DOCUMENTS["pdf"], DOCUMENTS["zipped"]
 ESSAY = " ".join(map(word, range(200)))
 
 
