@@ -7,6 +7,12 @@ from .table import Table
 _IS_LINK = pl.col("target").is_not_null() & pl.col("source").is_not_null()
 
 
+def _by_target(rows: pl.DataFrame) -> pl.DataFrame:
+    """Sorted, which is quicker for the few distinct targets than for all their links."""
+    groups = rows.lazy().with_row_index().group_by("target").agg("index").sort("target")
+    return rows[groups.select(pl.col("index").explode()).drop_nulls().collect().to_series()]
+
+
 class LinkDb(Table):
     """Partitioned by target. Beside links it stores two kinds of marker.
 
@@ -16,7 +22,7 @@ class LinkDb(Table):
 
     kind = "link database"
     key = "target"
-    partition_rows = 500_000
+    partition_rows = 250_000
     schema = pl.Schema(
         {"target": pl.String(), "source": pl.String(), "anchor": pl.String(), "generation": pl.Int64()}
     )
@@ -51,7 +57,7 @@ class LinkDb(Table):
 
     def merge(self, rows: pl.DataFrame, *, is_base: bool) -> pl.DataFrame:
         if not rows["target"].has_nulls():
-            return rows.sort("target")
+            return _by_target(rows)
         judged = self._with_voided(rows.lazy()).collect()
         is_void = _IS_LINK & pl.col("voided").is_not_null()
         markers = judged.filter(~_IS_LINK | is_void).select(
@@ -63,7 +69,7 @@ class LinkDb(Table):
         markers = markers.group_by("target", "source", "anchor").agg(pl.col("generation").max())
         if is_base:
             markers = markers.drop_nulls("target")
-        return pl.concat([judged.filter(_IS_LINK & ~is_void).drop("voided"), markers]).sort("target")
+        return pl.concat([judged.filter(_IS_LINK & ~is_void).drop("voided"), markers]).pipe(_by_target)
 
     @staticmethod
     def _with_voided(rows: pl.LazyFrame) -> pl.LazyFrame:

@@ -24,7 +24,9 @@ PARTS = {
     ),
     "https": on_testweb(FIVE, "--mirrors 4 --https", "race", "Five sites, 4 mirrors, HTTPS: 4x"),
     "one": on_testweb("apache", "", "race", "One site (apache): 4x"),
-    "polite": on_testweb(FIVE, "--mirrors 250", "polite", "1,250 hosts at a delay of 1 s: 900 pages/s"),
+    "polite": on_testweb(
+        FIVE, "--mirrors 250", "polite", "1,250 hosts at a delay of 1 s: 900 pages/s, or 4x"
+    ),
     "long": on_testweb(FIVE, "--mirrors 38", "long", "Five sites, 38 mirrors: rate within 20%, 1.5 GB"),
     "rounds": [HERE / "rounds.py"],
     "scale": [HERE / "scale.py"],

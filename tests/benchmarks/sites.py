@@ -59,14 +59,21 @@ def race(work, label, *variants):
 
 
 def polite(work, label):
-    measure(*COBNUT, "crawl", "-s", SEEDS, work / "crawl", "--max-time", 90, "--no-index")
-    log, by_host = requests(), defaultdict(list)
-    for start, _, host, _ in log:
+    """Neither finishes, and each picks its own pages, so their text is compared too."""
+    cost = measure(*COBNUT, "crawl", "-s", SEEDS, work / "crawl", "--max-time", 45, "--no-index")
+    by_host = defaultdict(list)
+    for start, _, host, _ in requests():
         by_host[host].append(start)
     gap = min(b - a for starts in by_host.values() for a, b in itertools.pairwise(sorted(starts)))
-    first = min(start for start, *_ in log)
-    rate = sum(first + 20 <= start < first + 80 for start, *_ in log) / 60
-    row(*label.split(": "), f"{rate:,.0f} requests/s from second 20 to 80; shortest gap {gap:.3f} s")
+    with Crawler(work / "crawl") as crawler:
+        ours = [len(page.text) for page in crawler.pages()]
+    peer = measure(*SCRAPY, work / "peer.jsonl", "--tuned", "--delay", 1, "--per-host", 1, "--seconds", 45)
+    with (work / "peer.jsonl").open() as file:
+        theirs = [len(json.loads(line)["text"]) for line in file]
+    rate, peer_rate = len(ours) / cost.wall, len(theirs) / peer.wall
+    text = sum(ours) / cost.wall / (sum(theirs) / peer.wall)
+    facts = f"{rate:,.0f} pages/s against {peer_rate:,.0f}; shortest gap {gap:.3f} s"
+    row(*label.split(": "), f"**{rate / peer_rate:.1f}x** in pages, {text:.1f}x in text ({facts})")
 
 
 def long(work, label):
