@@ -145,8 +145,9 @@ class Crawl:
             once_since=run_started * math.isinf(self._rounds),
         )
         box_ends_at = started + 2 * selection.seconds
-        is_last = self._rounds_left <= 1 or box_ends_at >= self._ends_at or math.isinf(selection.seconds)
-        is_last |= self._pages_left <= min(stores.db.state["waiting"], selection.top_n)
+        is_last = self._rounds_left <= 1 or math.isinf(selection.seconds)
+        # Requests that are carried into another round could take the run past its last page.
+        is_last |= self._pages_left <= min(stores.db.state["waiting"], conf.get_int("fetcher.threads.fetch"))
         ends_at = min(box_ends_at, self._ends_at)
         fetching = Fetching(segment.folder, stores.db.folder, ends_at, not is_last, stores.hosts.folder)
         number = len({*stores.db.applied, segment.name})

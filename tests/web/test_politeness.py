@@ -163,3 +163,15 @@ def test_a_host_that_drips_on_every_page_is_put_off_and_keeps_its_urls(serve, cr
 def test_a_few_dead_urls_do_not_make_a_dead_host(serve, crawl):
     site = serve(fan(9) | {f"/{n}": lambda seen: iter(()) for n in range(7)})
     assert len(crawl(site.url(), settings=ONE_AT_A_TIME | {"fetcher.retries": 0}).got) == 3
+
+
+def test_a_time_limit_does_not_make_rounds_wait_for_a_dripping_host(serve, crawl):
+    def endless(seen):
+        yield b"HTTP/1.1 200 OK\r\n\r\n"
+        while len(good.paths) < 3:
+            time.sleep(0.1)
+            yield b" "
+
+    good, bad = serve(chain(3)), serve({"/": endless})
+    crawl(good.url(), bad.url(), settings=WORKERS | {"crawl.max.time": 30, "http.time.limit": 40})
+    assert len(good.paths) == 3
