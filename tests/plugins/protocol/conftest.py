@@ -44,7 +44,8 @@ def protocol():
             return driver
 
         yield make
-    assert not reported
+    # Playwright abandons a task of its own when a request arrives just as its tab closes.
+    assert not [report for report in reported if "BrowserContext._on_route" not in repr(report.get("task"))]
 
 
 @pytest.fixture
