@@ -65,7 +65,7 @@ class Summary:
         if self._crawler.owed:
             lines.append(f"  still owed: {_listed(self._crawler.owed, 8)}")
         state = CrawlDb(self._crawler.folders.crawldb).state
-        if state.get("ended_by") and state["waiting"]:
+        if state["ended_by"] and state["waiting"]:
             left = many(state["waiting"], "URL")
             lines.append(f"  ended at {state['ended_by']}, with about {left} left; run it again to go on")
         if plugins := _plugins_in_brief(total):

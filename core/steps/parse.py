@@ -113,14 +113,12 @@ def add_parse(context: Context, dag: DAG, segment: Segment, parsing: Parsing) ->
         dag.add(Edge("fetch", "parse", scheduling=Scheduling.PIPELINED, lifetime=Lifetime.PERSISTED))
 
 
-def parse(context: Context, parsing: Parsing, *, again: bool = False) -> Counters:
+def parse(context: Context, parsing: Parsing) -> Counters:
     folder = parsing.segment
     if not Segment(folder).require().state["fetched"]:
         raise StoreError(f"{folder} has not been fetched to its end; run: cobnut fetch {folder}")
     with context.writing(folder):
         segment = Segment(folder)
-        if again:
-            segment.forget_parse()
         if segment.state["parsed"]:
             log.warning("%s has been parsed already", folder)
             return Counters()

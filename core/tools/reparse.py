@@ -9,11 +9,10 @@ import polars as pl
 
 from cobnut.core.parsing.part import PartParser
 from cobnut.core.runtime import Runtime
-from cobnut.core.scope import roots_of
 from cobnut.core.steps.context import Context
 from cobnut.core.steps.dedup import Dedup, dedup
 from cobnut.core.steps.index import Indexing, index
-from cobnut.core.steps.roots import Scopes
+from cobnut.core.steps.roots import Scopes, crawl_roots
 from cobnut.core.steps.round import Stores, invertlinks, updatedb
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import CrawlDb
@@ -29,7 +28,7 @@ def scope_now(conf: Configuration, db: CrawlDb) -> tuple[str, pl.DataFrame]:
     mode = conf.get_choice("crawl.scope")
     if conf.origin("crawl.scope") == "default":
         mode = db.state["scope"] or (db.state["roots"] or {}).get("mode") or mode
-    roots = roots_of(db.scan_all().filter(pl.col("depth") == 0), mode).unique().collect(engine="streaming")
+    roots = crawl_roots(db, mode)
     return (mode if roots.height else "any"), roots
 
 
