@@ -200,9 +200,10 @@ class RayEngine(Engine):
 
         where: Any = "SPREAD"
         if worker.pool != CPU and (nodes := self._nodes()):
-            # It reserves no CPU, so Ray would as soon put it on the head. A replacement tries the next node.
+            # Ray puts an actor that reserves nothing on a random node, the head included, unless its
+            # affinity is hard. A replacement tries the next node.
             node = nodes[(worker.number + self._starts[worker]) % len(nodes)]
-            where = NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+            where = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         self._starts[worker] += 1
         cpus = int(worker.pool == CPU and not self._is_private)
         path = list(map(str, sys.path)) if self._is_private else []

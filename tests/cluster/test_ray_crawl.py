@@ -115,10 +115,8 @@ def crawl(world, request):
 def in_mid_fetch(lines):
     """Wait until the large round is partly fetched, and return the nodes that are fetching."""
     for kind, pages, *machines in lines:
-        # Ray is free to put a fetch worker on the head, which the tests cannot do without.
-        nodes = [machine for machine in machines if machine.startswith("node")]
-        if kind == "fetched" and int(pages) > 30 and nodes:
-            return nodes
+        if kind == "fetched" and int(pages) > 30 and machines:
+            return machines
     raise AssertionError("no node was seen fetching")
 
 
@@ -130,7 +128,8 @@ def test_the_same_crawl_as_the_local_engine(world, crawl):
     with world.driver(crawl, "ray") as (_, lines):
         attempts = [words for words in lines if words[0] == "attempt"]
     assert {machine for _, vertex, _, machine in attempts if vertex == "parse"} == {"node1", "node2", "node3"}
-    assert len({machine for _, vertex, _, machine in attempts if vertex == "fetch"}) > 1
+    fetchers = {machine for _, vertex, _, machine in attempts if vertex == "fetch"}
+    assert len(fetchers) > 1 and all(machine.startswith("node") for machine in fetchers)
 
 
 def test_a_node_is_killed_during_fetch(world, crawl):
