@@ -6,35 +6,12 @@ import attrs
 import polars as pl
 
 from cobnut.core.gate import Gate
-from cobnut.core.store.crawldb import host_of
 from cobnut.core.store.linkdb import LinkDb
-from cobnut.core.store.segment import IS_RESULT, Outcome, Segment, Via
+from cobnut.core.store.segment import Segment
 from cobnut.core.store.table import Layout
-from cobnut.extension_points import DAG, Configuration, Edge, Movement, Part, Task, Vertex
+from cobnut.extension_points import DAG, Edge, Movement, Part, Task, Vertex
 
-_INLINKS = dict.fromkeys(("target", "source", "anchor"), pl.String())
-
-
-def hand_on(task: Task, fetched: pl.LazyFrame, parses: pl.LazyFrame, links: pl.LazyFrame) -> None:
-    """In the parse vertex: sends one part's links, and the pages whose earlier links they replace."""
-    if not task.wants("inlinks"):
-        return
-    conf: Configuration = task.shared.conf
-    source, target = pl.col("source"), pl.col("target")
-    links = links.filter(pl.col("via") == Via.LINK.value, source != target)
-    if conf.get_bool("linkdb.ignore.internal.links"):
-        links = links.filter(host_of(source) != host_of(target))
-    if conf.get_bool("linkdb.ignore.external.links"):
-        links = links.filter(host_of(source) == host_of(target))
-    anchor = pl.col("anchor").fill_null("").str.slice(0, conf.get_int("linkdb.max.anchor.length"))
-    task.write("inlinks", links.select(target, source, anchor).collect())
-    is_parsed = pl.col("url").is_in(
-        parses.filter(~pl.col("plugin_fault")).select("source").collect()["source"].implode()
-    )
-    has_left = pl.col("outcome").is_in(
-        [Outcome.GONE.value, Outcome.REDIR_PERM.value, Outcome.REDIR_TEMP.value]
-    )
-    task.write("refetched", fetched.filter(IS_RESULT, is_parsed | has_left).select("url", "stored").collect())
+from .handover import INLINKS
 
 
 @attrs.frozen
@@ -47,7 +24,7 @@ class Inversion:
     filter: bool = False
 
     def __call__(self, task: Task) -> Layout:
-        rows = task.read("inlinks", _INLINKS)
+        rows = task.read("inlinks", INLINKS)
         if self.normalize or self.filter:
             rows = self._vetted(task, rows)
         task.counters.add("linkdb", "links_added", rows.height)

@@ -9,7 +9,7 @@ from cobnut.core.storage import Folder
 from cobnut.core.store.segment import Segment, StoredPart
 from cobnut.extension_points import DAG, Task, Vertex
 
-from . import invertlinks, updatedb
+from .handover import hand_on
 
 _PARTS_AT_ONCE = 20
 """A shuffle costs for each task and partition, so a task takes many parts."""
@@ -26,5 +26,4 @@ def _load(folder: Folder, task: Task) -> None:
     parts: list[StoredPart] = task.split
     fetched = pl.concat(segment.scan("fetch", [part]).with_columns(part=pl.lit(part.name)) for part in parts)
     tables = fetched, segment.scan("parse", parts), segment.scan("links", parts)
-    updatedb.hand_on(task, None, *tables)
-    invertlinks.hand_on(task, *tables)
+    hand_on(task, None, *tables)

@@ -25,9 +25,9 @@ from cobnut.extension_points import (
     Vertex,
 )
 
-from . import invertlinks, updatedb
 from .compact import add_compact
 from .context import Context
+from .handover import hand_on
 from .roots import Scopes
 
 log = logging.getLogger("cobnut")
@@ -63,8 +63,7 @@ class Parsing:
             tables = fetched.lazy(), parses.lazy(), links.lazy()
         else:
             tables = records, segment.scan("parse", [part]), segment.scan("links", [part])
-        updatedb.hand_on(task, part.name, *tables)
-        invertlinks.hand_on(task, *tables)
+        hand_on(task, part.name, *tables)
         return part.name if is_parsing else None
 
 

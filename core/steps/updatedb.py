@@ -10,7 +10,7 @@ import polars as pl
 from cobnut.core.runtime import Runtime
 from cobnut.core.store.crawldb import HAS_PAGE, IS_INDEXED, CrawlDb
 from cobnut.core.store.cursors import note_removed
-from cobnut.core.store.segment import FETCH, IS_RESULT, PARSE, Outcome, Segment, Via, frame_of
+from cobnut.core.store.segment import Outcome, Segment, Via, frame_of
 from cobnut.core.traps import MAX_FAMILIES
 from cobnut.extension_points import (
     DAG,
@@ -27,28 +27,10 @@ from cobnut.extension_points import (
 )
 
 from .context import Context
+from .handover import FOUND, OF_ROW, RESULTS
 from .status import StatusTable
 from .tables import score_batch, score_each, with_datums
 
-_OF_ROW = ("url", "score", "interval", "depth", "hops", "sitemap", "metadata")
-_OF_FETCH = (*_OF_ROW, "fetched_at", "outcome", "code", "reason", "elapsed", "content_type", "etag")
-_OF_FETCH += ("last_modified", "location", "refused")  # type: ignore[assignment]
-_OF_PARSE = ("failure", "plugin_fault", "is_sitemap", "signature", "noindex", "canonical", "shape", "wording")
-_OF_PARSE += ("children", "db_metadata")  # type: ignore[assignment]
-_RESULTS = {n: FETCH[n] for n in _OF_FETCH} | {n: PARSE[n] for n in _OF_PARSE} | {"part": pl.String()}
-_FOUND = {
-    "target": pl.String(),
-    "metadata": pl.String(),
-    "via": pl.UInt8(),
-    "depth": pl.Int32(),
-    "hops": pl.Int32(),
-    "score": pl.Float64(),
-    "best": pl.Float32(),
-    "source": pl.String(),
-    "lastmod": pl.Int64(),
-    "interval": pl.Int64(),
-    "found_in": pl.List(pl.UInt64()),
-}
 _IS_REDIRECT = pl.col("status").is_in([Status.REDIR_PERM.value, Status.REDIR_TEMP.value])
 _COMPARED = {
     "has_page": HAS_PAGE,
@@ -59,44 +41,6 @@ _COMPARED = {
     "is_waiting": pl.col("fetched_at") == 0,
     "root": pl.when(pl.col("depth") == 0).then(_IS_REDIRECT),
 }
-
-
-def hand_on(
-    task: Task, part: str | None, fetched: pl.LazyFrame, parses: pl.LazyFrame, links: pl.LazyFrame
-) -> None:
-    """In the parse vertex: sends what updatedb needs of one part, with the links to each URL combined.
-
-    For several parts, `part` is None and `fetched` has it as a column.
-    """
-    if not task.wants("results"):
-        return
-    fetched = fetched.filter(IS_RESULT).with_columns(part=pl.lit(part) if part else "part")
-    pages = parses.filter(pl.col("url") == pl.col("source")).select("url", "fetched_at", *_OF_PARSE)
-    results = fetched.select(*_OF_FETCH, "part").join(
-        pages, on=["url", "fetched_at"], how="left", maintain_order="left"
-    )
-    task.write("results", results.select(list(_RESULTS)).collect())
-    inherits = task.shared.conf.get_bool("db.score.redirect.inherit")
-    redirects = fetched.filter(pl.col("location").is_not_null(), pl.col("refused").is_null()).select(
-        "depth",
-        "metadata",
-        source="url",
-        target="location",
-        score=pl.col("score") * inherits,
-        via=pl.when("sitemap").then(Via.SITEMAP.value).otherwise(Via.REDIRECT.value).cast(pl.UInt8),
-        hops=pl.col("hops") + 1,
-    )
-    every = pl.concat([links.filter(pl.col("refused").is_null()), redirects], how="diagonal_relaxed")
-    found = every.group_by("target", "metadata", "via", "depth", "hops").agg(
-        # Sums of float32 values are exact in float64, so they do not depend on how parts were cut.
-        score=pl.col("score").cast(pl.Float64).sum(),
-        best=pl.col("score").max(),
-        source=pl.col("source").min(),
-        lastmod=pl.col("lastmod").max(),
-        interval=pl.col("interval").max(),
-        found_in=pl.col("shape").fill_null(0).sort().head(MAX_FAMILIES),
-    )
-    task.write("found", found.collect())
 
 
 @attrs.frozen
@@ -110,11 +54,9 @@ class Update:
     def __call__(self, task: Task) -> dict[str, Any]:
         runtime: Runtime = task.shared
         db = self.db
-        results = task.read("results", _RESULTS).sort(
-            "fetched_at", pl.col("outcome") == Outcome.SUCCESS.value
-        )
+        results = task.read("results", RESULTS).sort("fetched_at", pl.col("outcome") == Outcome.SUCCESS.value)
         results = results.filter(pl.col("url").is_last_distinct())
-        found = task.read("found", _FOUND)
+        found = task.read("found", FOUND)
         known = db.lookup(pl.concat([results["url"], found["target"]]).unique(), task.index)
         if self._earlier is not None:  # what has been removed since must not come back by an old redirect
             found = found.filter(
@@ -179,7 +121,7 @@ class Update:
         conf = task.shared.conf
         # Fetched though unknown: a redirect's target, which gets its score by that link, or from freegen.
         is_linked = pl.col("url").is_in(found["target"].implode())
-        unlisted = results.select(_OF_ROW).filter(~is_linked, self._earlier is None)
+        unlisted = results.select(OF_ROW).filter(~is_linked, self._earlier is None)
         new = pl.concat([linked.rename({"lastmod": "listed_at"}), unlisted], how="diagonal_relaxed")
         new = new.join(known, on="url", how="anti")
         if not (self.additions and conf.get_bool("db.update.additions.allowed")):
