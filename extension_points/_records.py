@@ -65,8 +65,11 @@ class Request:
     """For an async protocol that narrows `handles`: fetches a URL through the plain protocol for its scheme.
 
     robots.txt, the delay and the address check apply, and a refusal raises `FetchError`. It follows no
-    redirect. The first call for `url` itself is this request, and is not delayed.
+    redirect. The first call for `url` itself is this request, and is not delayed. A request to any other
+    origin than that of `url` is `anonymous`.
     """
+    anonymous: bool = False
+    """Another origin's page will read the answer: send none of this site's logins or cookies, keep none."""
 
 
 @attrs.frozen

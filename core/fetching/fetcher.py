@@ -86,12 +86,13 @@ class Fetcher:
             self.outbox.leave()
 
     async def _load(self, job: Job, waiting: set[str]) -> None:
-        self._job, self._known = job, KnownUrls(job.known)
+        hops = {row["url"]: row["status"] for row in job.rows if row["status"] == Status.REDIR_TEMP}
+        self._job, self._known = job, KnownUrls(job.known, hops)
         self._permission.robots_since = job.robots_since
         self._forget_idle({row["origin"] for row in job.rows})
         under_way = waiting | self._busy | set(job.done)
         # A page may be sent through a gate, such as one that sets a cookie, which is on the list itself.
-        self._claimed = under_way | {row["url"] for row in job.rows if row["status"] != Status.REDIR_TEMP}
+        self._claimed = under_way | {row["url"] for row in job.rows if row["url"] not in hops}
         hosts = {host["origin"]: host for host in job.hosts}
         self._client.is_open = True
         for row in job.rows:
@@ -231,11 +232,12 @@ class Fetcher:
         conditions: Row | None = None,
         *,
         has_turn: bool = False,
+        anonymous: bool = False,
     ) -> Exchange:
         headers = {"User-Agent": self._policy.user_agent, **(conditions or {})}
         check = allow_any if self._job.judge.scope.allows_private(url) else require_public
-        subrequest = None if self._client.is_plain(url) else partial(self._subrequest, {url: conditions})
-        request = Request(url, headers, max_bytes, check, subrequest)
+        subrequest = None if self._client.is_plain(url) else partial(self._subrequest, url, {url: conditions})
+        request = Request(url, headers, max_bytes, check, subrequest, anonymous)
         return await self._client.request(
             (await self._origin(url)).queue, request, again=again, has_turn=has_turn
         )
@@ -248,17 +250,17 @@ class Fetcher:
         finally:
             is_plain.reset(token)
 
-    async def _subrequest(self, own: dict[str, Row | None], url: str) -> Response:
-        """`own` holds the URL that the protocol was asked for, until it has used that turn."""
+    async def _subrequest(self, page: str, own: dict[str, Row | None], url: str) -> Response:
+        """`page` is the URL that the protocol was asked for. `own` holds it until it has used that turn."""
         token = is_nested.set(True)
         try:
             if not url.startswith(("http:", "https:")):
                 raise FetchError("not HTTP", retry=False)
             if await self._permission.refusal(await self._origin(url), url):
                 raise FetchError("robots.txt", retry=False)
-            has_turn = url in own
+            has_turn, anonymous = url in own, origin_of(url) != origin_of(page)
             exchange = await self._ask(
-                url, self._policy.max_bytes, False, own.pop(url, None), has_turn=has_turn
+                url, self._policy.max_bytes, False, own.pop(url, None), has_turn=has_turn, anonymous=anonymous
             )
         except Postponed:
             raise FetchError("host put off") from None
@@ -352,12 +354,19 @@ class Fetcher:
         policy, row = self._policy, item.row
         if len(item.chain) >= policy.follow or (target in self._claimed and target not in item.chain):
             return
-        self._claimed.add(target)
         origin = await self._origin(target)
-        if not self._job.owns(origin.queue.key) or (
-            target not in item.chain and await self._known.has(target)
-        ):
+        if not self._job.owns(origin.queue.key):
             return
+        if target not in item.chain:
+            status = await self._known.status(target)
+            # A known URL keeps its schedule, unless it may be a gate that this page must pass, or a page that
+            # was turned away at this gate. What redirected last time too, and sets no cookie, is neither.
+            may_be_gated = item.got_cookie or row["status"] not in (Status.REDIR_TEMP, Status.REDIR_PERM)
+            if target in self._claimed or not (
+                status is None or (status == Status.REDIR_TEMP and may_be_gated)
+            ):
+                return
+            self._claimed.add(target)
         inherited = {"url": target, "origin": origin.name, "queue": origin.queue.key, "hops": row["hops"] + 1}
         inherited["score"] = row["score"] if policy.redirects_inherit else 0.0
         followed = row | _UNFETCHED | _UNFETCHED_NULLS | inherited

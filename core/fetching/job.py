@@ -26,8 +26,8 @@ class Job:
     owns: Callable[[str], bool]
     """Whether a queue belongs to this task."""
     stopping: Callable[[], bool]
-    known: Callable[[list[str]], Collection[str]] = lambda urls: ()
-    """Which of these redirect targets are to be left to the crawl database."""
+    known: Callable[[list[str]], Mapping[str, int]] = lambda urls: {}
+    """The statuses of those redirect targets that the crawl database has a schedule for."""
     done: Collection[str] = ()
     """The URLs that an earlier attempt fetched."""
     redirects: Sequence[Row] = ()
@@ -44,17 +44,17 @@ class Job:
 class KnownUrls:
     """Asks the crawl database about redirect targets, many at a time and off the event loop."""
 
-    def __init__(self, lookup: Callable[[list[str]], Collection[str]]) -> None:
+    def __init__(self, lookup: Callable[[list[str]], Mapping[str, int]], listed: Mapping[str, int]) -> None:
         self._lookup = lookup
         self._lock = asyncio.Lock()
         self._asked: list[str] = []
-        self._answers: dict[str, bool] = {}
+        self._answers: dict[str, int | None] = dict(listed)
 
-    async def has(self, url: str) -> bool:
+    async def status(self, url: str) -> int | None:
         self._asked.append(url)
         async with self._lock:
             if url not in self._answers:
-                urls, self._asked = self._asked, []
+                urls, self._asked = [asked for asked in set(self._asked) if asked not in self._answers], []
                 known = await asyncio.to_thread(self._lookup, urls)
-                self._answers |= {asked: asked in known for asked in urls}
+                self._answers |= {asked: known.get(asked) for asked in urls}
         return self._answers[url]

@@ -108,15 +108,13 @@ class Fetching:
             has_next_round=self.has_next_round,
         )
 
-    def _known(self, urls: list[str]) -> set[str]:
+    def _known(self, urls: list[str]) -> dict[str, int]:
         if not (self.crawldb and self.hostdb):
-            return set()
-        rows = (
-            CrawlDb(self.crawldb).lookup(pl.Series(urls)).filter(pl.col("status") != Status.REDIR_TEMP.value)
-        )
+            return {}
+        statuses = dict(CrawlDb(self.crawldb).lookup(pl.Series(urls)).select("url", "status").iter_rows())
         hosts = HostDb(self.hostdb).lookup(pl.Series(list(map(origin_of, urls))))
         resting = set(hosts.filter(pl.max_horizontal("rest_until", "off_until") > now_ms())["origin"])
-        return {*rows["url"], *(url for url in urls if origin_of(url) in resting)}
+        return statuses | {url: Status.UNFETCHED for url in urls if origin_of(url) in resting}
 
 
 class _FirstTask:

@@ -63,8 +63,9 @@ class Client:
         url = request.url
         site = self._site(origin_of(url))
         public = self._public_headers | {name.title(): value for name, value in request.headers.items()}
-        headers = public | site.private_headers
-        if cookie := self._cookies.header(url, headers.get("Cookie", "")):
+        private = self._headers.for_all if request.anonymous else site.private_headers
+        headers = public | private
+        if not request.anonymous and (cookie := self._cookies.header(url, headers.get("Cookie", ""))):
             headers["Cookie"] = cookie
         # httpx would respell a whole URL, and slowly. Only what cannot go in a request line is escaped.
         extensions = {"target": quote(path_of(url), punctuation).encode(), "request": request}
@@ -83,18 +84,18 @@ class Client:
         assert isinstance(incoming.stream, httpx.AsyncByteStream)
         try:
             fields = [(name.decode("latin-1"), _text(name, value)) for name, value in incoming.headers.raw]
-            codings = self._note_fields(url, fields)
+            codings = self._note_fields(request, fields)
             body, truncated = await _read(incoming.stream, incoming.status_code, codings, request.max_bytes)
         finally:
             await incoming.stream.aclose()
-        shown = [header for header in public.items() if header[0] not in site.private_headers]
+        shown = [header for header in public.items() if header[0] not in private]
         return Response(incoming.status_code, body, fields, truncated, incoming.extensions["address"], shown)
 
     async def close(self) -> None:
         for transport in self._transports:
             await transport.aclose()
 
-    def _note_fields(self, url: str, fields: list[tuple[str, str]]) -> list[str]:
+    def _note_fields(self, request: Request, fields: list[tuple[str, str]]) -> list[str]:
         """Keep the cookies, and return the body's codings in the order in which they were applied."""
         content = transfer = ""
         for name, value in fields:
@@ -103,8 +104,8 @@ class Client:
                     content += f",{value}"
                 case "transfer-encoding":
                     transfer += f",{value}"
-                case "set-cookie" if self._keeps_cookies:
-                    self._cookies.store(url, value)
+                case "set-cookie" if self._keeps_cookies and not request.anonymous:
+                    self._cookies.store(request.url, value)
         codings = map(str.strip, (content + transfer).lower().split(","))
         return [coding for coding in codings if coding not in _NOT_CODINGS]
 

@@ -33,6 +33,8 @@ class Headers:
         """Those that may be stored with a page."""
         self._private: defaultdict[str, dict[str, str]] = defaultdict(dict)
         """By origin or, for the cookie file, by host; the empty key stands for all."""
+        self.for_all = self._private[""]
+        """Those that every site gets, so that they give away no site's login."""
         rules = lines_of(conf, "http.headers")
         for number, line in rules.lines():
             has_site = _STARTS_WITH_SITE.match(line)
