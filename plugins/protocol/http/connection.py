@@ -38,7 +38,7 @@ class Call:
 current_call: ContextVar[Call] = ContextVar("current_call")
 
 
-class _Handler(ResponseHandler):
+class Handler(ResponseHandler):
     """Reads the head itself, because aiohttp's parser refuses much that real servers send.
 
     That parser is shown the framing alone, and nothing after the body's end.
@@ -58,6 +58,15 @@ class _Handler(ResponseHandler):
         super().connection_made(transport)
         if peer := transport.get_extra_info("peername"):
             self.address = peer[0]
+
+    async def ask(self, message: bytes, timeout: float | None) -> aiohttp.StreamReader:
+        """Send a request, and return its response's body once the head has come."""
+        if not self.transport or self.transport.is_closing():
+            raise aiohttp.ServerDisconnectedError
+        self.set_response_params(read_until_eof=True, auto_decompress=False, read_timeout=timeout)
+        self.transport.write(message)
+        self.start_timeout()
+        return (await self.read())[1]
 
     def set_response_params(self, **options: Any) -> None:
         self._call, self._unread, self._room = current_call.get(), bytearray(), MAX_HEAD
@@ -165,12 +174,12 @@ class _Connector(aiohttp.TCPConnector):
             ttl_dns_cache=300,
             socket_factory=_checked_socket,
         )
-        self._factory: Any = partial(_Handler, loop=self._loop)
+        self._factory: Any = partial(Handler, loop=self._loop)
 
     async def connect(self, *arguments: Any, **options: Any) -> Connection:
         connection = await super().connect(*arguments, **options)
         call, handler = current_call.get(), connection.protocol
-        if call.is_direct and isinstance(handler, _Handler) and handler.address:
+        if call.is_direct and isinstance(handler, Handler) and handler.address:
             try:  # one from the pool was opened under another request's check
                 [call.address] = permitted([handler.address], call.request)
             except FetchError:
@@ -180,31 +189,26 @@ class _Connector(aiohttp.TCPConnector):
 
 
 class _SocksConnector(ProxyConnector):
-    async def _connect_via_proxy(self, *arguments: Any, **options: Any) -> tuple[asyncio.Transport, _Handler]:
+    async def _connect_via_proxy(self, *arguments: Any, **options: Any) -> tuple[asyncio.Transport, Handler]:
         transport, replaced = await super()._connect_via_proxy(*arguments, **options)
-        handler = _Handler(self._loop)
+        handler = Handler(self._loop)
         handler.replaces = replaced  # it holds a stream that would close the socket when collected
         transport.set_protocol(handler)
         handler.connection_made(transport)
         return transport, handler
 
 
-def open_session(socks: Proxy | None, **options: Any) -> aiohttp.ClientSession:
-    """A session that repeats no request. Set `current_call` before each one."""
-    connector: aiohttp.TCPConnector
-    if socks:
-        connector = _SocksConnector(
-            socks.host,
-            socks.port,
-            ProxyType.SOCKS4 if socks.scheme.startswith("socks4") else ProxyType.SOCKS5,
-            socks.username or None,
-            socks.password or None,
-            rdns=socks.scheme != "socks4",
-            limit=0,
-            keepalive_timeout=IDLE_SECONDS,
-        )
-    else:
-        connector = _Connector()
-    session = aiohttp.ClientSession(connector=connector, **options)
-    session._retry_connection = False
-    return session
+def open_connector(socks: Proxy | None) -> aiohttp.TCPConnector:
+    """A pool of connections whose protocol is `Handler`. Set `current_call` before asking it for one."""
+    if not socks:
+        return _Connector()
+    return _SocksConnector(
+        socks.host,
+        socks.port,
+        ProxyType.SOCKS4 if socks.scheme.startswith("socks4") else ProxyType.SOCKS5,
+        socks.username or None,
+        socks.password or None,
+        rdns=socks.scheme != "socks4",
+        limit=0,
+        keepalive_timeout=IDLE_SECONDS,
+    )

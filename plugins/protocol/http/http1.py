@@ -1,21 +1,22 @@
-"""An httpx transport on aiohttp, which takes a fraction of the time of httpx's own."""
+"""An httpx transport on aiohttp's connections. Either library's client would double a request's cost."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncIterator
 from functools import lru_cache
-from typing import Any
 
 import aiohttp
 import aiohttp_socks
 import httpx
+from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
-from cobnut.extension_points import FetchError, Request, host_of, origin_of
+from cobnut.extension_points import FetchError, Request, host_of, origin_of, site_of
 
 from ..network import addresses_of, lookup_threads, permitted
-from .connection import Call, current_call, open_session
+from .connection import Call, Handler, current_call, open_connector
 from .headers import basic
 from .proxies import Proxy
 from .tls import Trust
@@ -26,7 +27,8 @@ _PROXY_ERRORS = (
     aiohttp_socks.ProxyError,
     aiohttp_socks.ProxyTimeoutError,
 )
-_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError, EOFError)
+_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError, EOFError, aiohttp.EofStream)
+_CONTROL = re.compile(rb"[\0\r\n]").search
 
 
 @lru_cache(maxsize=4096)
@@ -38,24 +40,29 @@ def _addresses_seen_from_here(host: str, period: int) -> list[str]:
 
 
 class _Stream(httpx.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse, call: Call) -> None:
-        self._response, self._call = response, call
+    def __init__(self, connection: Connection, body: aiohttp.StreamReader, call: Call) -> None:
+        self._connection, self._body, self._call = connection, body, call
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        content = self._response.content
         try:
-            while not content.at_eof():
-                yield await content.readany()
+            while not self._body.at_eof():
+                yield await self._body.readany()
         except _ERRORS as error:
             raise httpx.ReadError(str(error)) from error
         if self._call.is_cut:
             raise httpx.ReadError("the connection closed before the body's end")
 
     async def aclose(self) -> None:
-        # A body that was read to its end has given its connection back already.
-        if (connection := self._response.connection) and connection.protocol:
-            connection.protocol.abort()
-        self._response.close()
+        if self._body.at_eof():
+            self._connection.release()
+        else:
+            _abandon(self._connection)
+
+
+def _abandon(connection: Connection) -> None:
+    if connection.protocol:
+        connection.protocol.abort()
+    connection.close()
 
 
 class Http1Transport(httpx.AsyncBaseTransport):
@@ -64,37 +71,24 @@ class Http1Transport(httpx.AsyncBaseTransport):
     def __init__(self, trust: Trust, timeout: float | None, proxy: Proxy | None, *, http11: bool) -> None:
         self._trust, self._proxy = trust, proxy
         socks = proxy if proxy and proxy.scheme.startswith("socks") else None
-        self._session = open_session(
-            socks,
-            timeout=aiohttp.ClientTimeout(connect=timeout, sock_read=timeout),
-            version=aiohttp.HttpVersion11 if http11 else aiohttp.HttpVersion10,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("Accept", "User-Agent"),
-            auto_decompress=False,
-        )
-        self._options: dict[str, Any] = {"allow_redirects": False}
+        self._connector = open_connector(socks)
+        self._timeout = aiohttp.ClientTimeout(connect=timeout, sock_read=timeout)
+        self._version = b"1.1" if http11 else b"1.0"
+        self._relay = URL(proxy.url) if proxy and not socks else None
         self._login: dict[str, str] = {}
-        if proxy and not socks:
-            self._options["proxy"] = URL(proxy.url)
-            if proxy.username:
-                self._login = {"Proxy-Authorization": basic(f"{proxy.username}:{proxy.password}")}
+        if proxy and not socks and proxy.username:
+            self._login = {"Proxy-Authorization": basic(f"{proxy.username}:{proxy.password}")}
+        self._route = lru_cache(maxsize=4096)(self._describe_route)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         call = Call(request.extensions["request"], is_direct=self._proxy is None)
-        origin = origin_of(call.request.url)
+        route = self._route(origin_of(call.request.url))
+        message = self._message(route, request)
         if self._proxy:
             await self._check_beyond_proxy(call.request)
         current_call.set(call)
-        headers = [(name.decode(), value.decode()) for name, value in request.headers.raw]
-        options = self._options
-        if origin.startswith("https:"):
-            options = options | {"ssl": self._trust.context("http/1.1"), "proxy_headers": self._login}
-        else:  # with no tunnel, the proxy reads the request itself
-            headers += self._login.items()
-        # The query passes for part of the path, because yarl would drop an empty one.
-        url = URL(origin, encoded=True).with_path(request.extensions["target"].decode(), encoded=True)
         try:
-            response = await self._session.get(url, headers=headers, **options)
+            stream = await self._ask(route, message, call)
         except aiohttp.ClientHttpProxyError as error:
             raise self._proxy_failure(f"HTTP {error.status}", retry=error.status >= 500) from None
         except _PROXY_ERRORS as error:
@@ -105,17 +99,48 @@ class Http1Transport(httpx.AsyncBaseTransport):
             raise httpx.ReadError("no answer") from error
         assert call.head
         if self._proxy and call.head.status == 407:
-            response.close()
+            await stream.aclose()
             raise self._proxy_failure("HTTP 407", retry=False)
         return httpx.Response(
-            call.head.status,
-            headers=call.head.fields,
-            stream=_Stream(response, call),
-            extensions={"address": call.address},
+            call.head.status, headers=call.head.fields, stream=stream, extensions={"address": call.address}
         )
 
     async def aclose(self) -> None:
-        await self._session.close()
+        await self._connector.close()
+
+    def _describe_route(self, origin: str) -> aiohttp.ClientRequest:
+        """What the connector goes by. It is never sent."""
+        return aiohttp.ClientRequest(
+            "GET",
+            URL(origin, encoded=True),
+            loop=asyncio.get_running_loop(),
+            ssl=self._trust.context("http/1.1") if origin.startswith("https:") else True,
+            proxy=self._relay,
+            # With the Host that aiohttp would add later, which would make the pool miss.
+            proxy_headers=self._login | {"Host": site_of(origin)} if self._relay else None,
+        )
+
+    def _message(self, route: aiohttp.ClientRequest, request: httpx.Request) -> bytes:
+        target = request.extensions["target"]
+        fields = {b"Host": route.headers["Host"].encode(), **dict(request.headers.raw)}
+        if self._version == b"1.0":
+            fields[b"Connection"] = b"keep-alive"
+        if self._relay and not route.is_ssl():  # with no tunnel, the proxy reads the request itself
+            target = origin_of(str(route.url)).encode() + target
+            fields |= {name.encode(): value.encode() for name, value in self._login.items()}
+        lines = [b"GET %b HTTP/%b" % (target, self._version), *map(b": ".join, fields.items())]
+        if _CONTROL(b"".join(lines)):
+            raise FetchError("bad request", "a header holds a control character", retry=False)
+        return b"\r\n".join([*lines, b"", b""])
+
+    async def _ask(self, route: aiohttp.ClientRequest, message: bytes, call: Call) -> _Stream:
+        connection = await self._connector.connect(route, [], self._timeout)
+        try:
+            assert isinstance(connection.protocol, Handler)
+            return _Stream(connection, await connection.protocol.ask(message, self._timeout.sock_read), call)
+        except BaseException:
+            _abandon(connection)
+            raise
 
     def _proxy_failure(self, detail: str, *, retry: bool) -> FetchError:
         assert self._proxy

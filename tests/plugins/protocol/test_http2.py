@@ -93,7 +93,7 @@ def test_cancelling_ends_the_request(get, nginx, tmp_path):
 
 
 def test_a_server_without_http2_is_read_as_leniently_as_ever(get, serve, authority):
-    odd = "HTTP/1.1 200\r\n“X”: y\r\nContent-Length: 4\r\n\r\npage".encode()
+    odd = "HTTP/1.1 200\r\n“X”: y\r\nConnection: close\r\nContent-Length: 4\r\n\r\npage".encode()
     site = serve({"/": lambda seen: [odd]}, tls=authority.context)
     assert [get(site.url()).body for _ in range(2)] == [b"page"] * 2
     assert site.paths == ["/"] * 2

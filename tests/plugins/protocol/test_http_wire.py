@@ -245,3 +245,9 @@ def test_an_unknown_host(get, monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", not_found)
     assert failure(get, "http://site.test/") == ("unknown host", True)
+
+
+def test_a_stored_validator_cannot_add_a_header(get, raw):
+    server = raw(PAGE)
+    assert failure(get, server.url, headers={"If-None-Match": '"a"\r\nX: 1'}) == ("bad request", False)
+    assert server.heads == []
