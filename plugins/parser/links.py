@@ -25,28 +25,29 @@ _remembered = lru_cache(maxsize=50_000)(absolute)
 
 
 class Resolver(dict[str, str | None]):
-    """The target of each reference in one document: `resolver[href]`.
+    """The target of each reference in the document at `url`: `resolver[href]`.
 
-    A fragment shrinks to a bare `#`. Links to parts of one page are then one string for the caches
-    downstream, yet still differ from the page's own URL, as Nutch's scoring needs. `#!` is kept whole.
+    Fragments are dropped, but for `#!`. A link to a part of the document itself keeps a bare `#`, so that it
+    differs from the document's URL, as Nutch's scoring needs.
     """
 
-    def __init__(self, base: str, encoding: str = "utf-8") -> None:
-        self.base = base.partition("#")[0]
-        self.encoding = encoding
+    def __init__(self, url: str, encoding: str = "utf-8", base: str | None = None) -> None:
+        self._url = url
+        self._base = (base or url).partition("#")[0]
+        self._encoding = encoding
         # The pages of a folder share most of their links, so answers are remembered by folder.
-        self.folder = folder[0] if (folder := _FOLDER.match(self.base)) else self.base
+        self._folder = folder[0] if (folder := _FOLDER.match(self._base)) else self._base
 
     def __missing__(self, href: str) -> str | None:
         reference, mark, fragment = href.strip(_SPACE_AND_CONTROLS).partition("#")
-        if fragment and fragment[0] != "!":
-            return self[reference + mark]
-        reference += mark + fragment
-        base = self.base if reference[:1] in "?#" else self.folder
+        if fragment[:1] == "!":
+            reference, mark = f"{reference}#{fragment}", ""
+        base = self._base if reference[:1] in "?#" else self._folder
         if reference.startswith(("http://", "https://")):
             base = _ANY_BASE  # so that the answer is remembered across folders
         find = _remembered if len(reference) <= _LONGEST_REMEMBERED else absolute
-        url = self[href] = find(base, reference, self.encoding)
+        url = find(base, reference, self._encoding)
+        self[href] = url = self._url + mark if url == self._url else url
         return url
 
 

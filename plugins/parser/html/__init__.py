@@ -64,7 +64,7 @@ class HtmlParser(Parser):
         markup, truncated = cut_to_limits(markup)
         tree = Tree(markup, self._link_tags)
         parse = Parse(title=title_of(tree), markup=markup, truncated=truncated)
-        resolver = Resolver(base_of(tree.tags["base"], content.url), encoding)
+        resolver = Resolver(content.url, encoding, base_of(tree.tags["base"], content.url))
         read_meta(tree, parse, content, resolver, self._robot_names)
         parse.metadata["encoding"] = encoding
         parse.outlinks = self._outlinks(tree, resolver, parse.unfollowed)

@@ -73,7 +73,7 @@ def test_messy_hrefs():
         "/my file#top",
         " /a\n\t/b ",
     ]
-    assert links("".join(f'<a href="{href}">x</a>' for href in hrefs)) == ["/my%20file#", "/a/b"]
+    assert links("".join(f'<a href="{href}">x</a>' for href in hrefs)) == ["/my%20file", "/a/b"]
 
 
 def test_a_query_is_in_the_encoding_of_its_page():
