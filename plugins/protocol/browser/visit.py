@@ -133,10 +133,9 @@ class Visit:
         return None if fetch.cancelled() else fetch.result()
 
     async def _fetch(self, url: str, *, is_code: bool) -> Response | None:
-        assert self._request.subrequest
         domain = _domain(self._request.url)
         try:
-            final, response, _ = await self._resources.get(url, self._request.subrequest, is_code=is_code)
+            final, response = await self._resources.get(self._request, url, is_code=is_code)
         except FetchError as error:
             return self._refuse(error.reason, is_missed=error.retry and _domain(url) == domain)
         except Exception as error:  # such as a full disk, which is for the fetcher to report
@@ -145,7 +144,7 @@ class Visit:
         if response.truncated or response.status == 429 or response.status >= 500:
             reason = "incomplete body" if response.truncated else f"HTTP {response.status}"
             return self._refuse(reason, is_missed=_domain(url) == domain)
-        # Playwright lets a page read any answer, and this one may have been got with another site's login.
+        # Playwright lets a page read any answer, and this one may come from a network that only we reach.
         is_shared = header(response, "access-control-allow-origin") in ("*", origin_of(self._request.url))
         if not (is_code or is_shared or _domain(final) == domain):
             return self._refuse("cross-site data")

@@ -162,6 +162,46 @@ def test_another_sites_data_is_read_only_if_it_is_shared(browser, serve):
     assert b"PRIVATE" not in body
 
 
+def test_a_page_gets_nothing_with_another_origins_login(crawl, serve, tmp_path):
+    def echo(seen):
+        sent = [seen.headers[name] for name in ("From", "Authorization", "X-Key", "Cookie")]
+        words = f"{seen.path} {' '.join(filter(None, sent))}."
+        headers = {"Access-Control-Allow-Origin": "*", "Cache-Control": "max-age=600"}
+        if seen.path == "/data":  # a visitor without a session is given one
+            headers["Set-Cookie"] = "session=secret" if seen.headers["X-Key"] else "session=guest"
+        return Reply(f"show('{words}')" if seen.path.endswith(".js") else words, headers=headers)
+
+    def reading(*urls):
+        script = f"for (const url of {list(urls)}) fetch(url).then(r => r.text()).then(show)"
+        return app(script) + f"<script src={wiki.url('/code.js')}></script>"
+
+    wiki = serve({"*": echo})
+    # Another port of the same host is another origin.
+    others = [serve(), serve(host="127.0.0.1")]
+    # The wiki's own pages come before and after the others, and share a cache and a cookie jar with them.
+    wiki.pages["/"] = reading("/data") + "".join(f"<a href={other.url('/next')}>next</a>" for other in others)
+    wiki.pages["/last"] = reading("/bounced")
+    for other in others:
+        other.pages["/"] = "Nothing yet"
+        other.pages["/next"] = reading(wiki.url("/data"), "/bounce") + f"<a href={wiki.url('/last')}>last</a>"
+        other.pages["/bounce"] = Reply("", 302, {"Location": wiki.url("/bounced")})
+    (tmp_path / "cookies.txt").write_text(f"{wiki.origin.removeprefix('http://')}\tfile=secret")
+    settings = {
+        "http.auth.bearer": f"{wiki.origin} secret",
+        "http.headers": f"From: me\n{wiki.origin} X-Key: secret",
+    }
+    seeds = [site.url() for site in (wiki, *others)]
+    crawler = crawl(*seeds, plugins=["protocol-browser"], settings=settings, conf=tmp_path)
+    texts = {page.url: page.text for page in crawler.pages()}
+    for other in others:
+        text = texts[other.url("/next")]
+        assert all(f"{path} me." in text for path in ("/code.js", "/data", "/bounced")), text
+        assert "secret" not in text
+    assert "/data me Bearer secret secret file=secret." in texts[wiki.url()]
+    assert "/code.js me Bearer secret" in texts[wiki.url("/last")]
+    assert "/bounced me Bearer secret secret session=secret; file=secret." in texts[wiki.url("/last")]
+
+
 def test_an_unfinished_page_is_flagged(browser, serve):
     site = serve(
         {
