@@ -88,6 +88,18 @@ def test_a_gate_on_another_url_is_passed_again_in_a_later_run(serve, crawl, tmp_
     assert site.paths.count("/~gate") > 1
 
 
+@pytest.mark.parametrize("a_round", [100, 1])
+def test_a_refresh_asks_for_each_hop_once(serve, crawl, a_round):
+    hops = {"/c": moved("/b", 301), "/b": moved("/a"), "/a": moved("/z", 307), "/z": moved("/end")}
+    site = serve(linking("/c", "/turns") | hops | {"/end": html("end"), "/turns": moved("/end")})
+    crawl(site.url())
+    site.requests.clear()
+    site.pages |= {"/turns": moved("/new"), "/new": html("new")}
+    crawler = crawl(refresh=True, settings={"generate.max.count": a_round})
+    assert sorted(site.paths) == sorted(site.pages)
+    assert site.url("/new") in crawler.got
+
+
 def test_a_server_may_insist_on_its_own_spelling(serve, crawl):
     site = serve({"/p": moved("/p;jsessionid=5F0C"), "/p;jsessionid=5F0C": html("inside")})
     assert set(crawl(site.url("/p")).got) == {site.url("/p")}
