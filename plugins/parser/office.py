@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import io
+import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from cobnut.extension_points import Configuration, Content, Outlink, Parse, ParseError, Parser
 
 from .archive import refuse_bomb
+from .confined import MAX_TEXT, MEMORY, confined
 from .extras import require
 from .links import Resolver
 
@@ -15,6 +19,8 @@ if TYPE_CHECKING:
     from anydoc import Block, Inline
 
 _OPEN_XML = ("wordprocessingml.document", "spreadsheetml.sheet", "presentationml.presentation")
+_CELL_BYTES = 1000
+"""The least memory that anydoc takes for a cell with a value."""
 
 
 class OfficeParser(Parser):
@@ -36,26 +42,53 @@ class OfficeParser(Parser):
         "application/rtf",
         "application/epub+zip",
     )
+    settings = (MEMORY,)
 
     def __init__(self, conf: Configuration) -> None:
         require("anydoc", "office", "the plugin parse-office")
 
     def parse(self, content: Content) -> Parse:
-        import anydoc
+        return confined(self.conf, _read, content.url, content.body, self.conf.get_int(MEMORY.name))
 
-        refuse_bomb(content.body)
-        try:
-            document = anydoc.to_document(content.body)
-        except anydoc.EncryptedError as error:
-            raise ParseError("encrypted document") from error
-        except anydoc.ResourceLimitError as error:
-            raise ParseError("document too large", str(error)) from error
-        except anydoc.ConvertError as error:
-            raise ParseError("corrupt document", str(error)) from error
-        reader = _Reader(content.url)
-        blocks = [*document.blocks, *(block for note in document.notes for block in note.blocks)]
-        reader.parse.text = "\n".join(filter(None, reader.lines(blocks)))
-        return reader.parse
+
+def _refuse_huge_workbook(body: bytes, megabytes: int) -> None:
+    """Counting cells is far quicker than running out of memory."""
+    from zipfile import BadZipFile, ZipFile
+
+    room = megabytes << 20
+    with (
+        suppress(BadZipFile, EOFError, RuntimeError, ValueError, zlib.error),
+        ZipFile(io.BytesIO(body)) as archive,
+    ):
+        for name in filter(lambda name: name.startswith("xl/worksheets/"), archive.namelist()):
+            with archive.open(name) as sheet:
+                while room >= 0 and (piece := sheet.read(1 << 20)):
+                    room -= piece.count(b"</c>") * _CELL_BYTES
+    if room < 0:
+        raise MemoryError
+
+
+def _read(url: str, body: bytes, megabytes: int) -> Parse:
+    import anydoc
+
+    refuse_bomb(body)
+    _refuse_huge_workbook(body, megabytes)
+    try:
+        document = anydoc.to_document(body)
+    except anydoc.EncryptedError as error:
+        raise ParseError("encrypted document") from error
+    except anydoc.ResourceLimitError as error:
+        raise ParseError("document too large", str(error)) from error
+    except anydoc.ConvertError as error:
+        raise ParseError("corrupt document", str(error)) from error
+    reader = _Reader(url)
+    blocks = [*document.blocks, *(block for note in document.notes for block in note.blocks)]
+    text = "\n".join(filter(None, reader.lines(blocks)))
+    reader.parse.text, reader.parse.truncated = (
+        text[:MAX_TEXT],
+        "text length" if len(text) > MAX_TEXT else None,
+    )
+    return reader.parse
 
 
 class _Reader:

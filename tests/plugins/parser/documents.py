@@ -12,8 +12,11 @@ def zipped(members, method=zipfile.ZIP_DEFLATED):
     return file.getvalue()
 
 
-def pdf(*pages, title="", link=None, locked=False):
-    """One line of text on each page; `link` covers it. `locked` asks for a password that nobody has."""
+def pdf(*pages, title="", link=None, locked=False, repeats=1):
+    """One line of text on each page; `link` covers it. `locked` asks for a password that nobody has.
+
+    Each page draws its line `repeats` times, which costs the file only a reference each.
+    """
     annotation = f"/Annots[<</Subtype/Link/Rect[0 690 600 720]/A<</S/URI/URI({link})>>>>]" if link else ""
     kids = " ".join(f"{5 + 2 * number} 0 R" for number in range(len(pages)))
     objects = [
@@ -24,8 +27,9 @@ def pdf(*pages, title="", link=None, locked=False):
     ]
     for text in pages:
         stream = f"BT /F 12 Tf 72 700 Td ({text}) Tj ET"
+        contents = f"{len(objects) + 2} 0 R " * repeats
         objects += [
-            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Contents {len(objects) + 2} 0 R{annotation}"
+            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Contents[{contents}]{annotation}"
             "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>>",
             f"<</Length {len(stream)}>>\nstream\n{stream}\nendstream",
         ]
@@ -40,11 +44,12 @@ def pdf(*pages, title="", link=None, locked=False):
 
 _OPEN_XML = "http://schemas.openxmlformats.org"
 _RELATIONS = f"{_OPEN_XML}/officeDocument/2006/relationships"
+_PACKAGE = f'xmlns="{_OPEN_XML}/package/2006/relationships"'
 
 
 def _relationship(kind, target, mode="Internal"):
     return (
-        f'<Relationships xmlns="{_OPEN_XML}/package/2006/relationships">'
+        f"<Relationships {_PACKAGE}>"
         f'<Relationship Id="r1" Type="{_RELATIONS}/{kind}" Target="{target}" TargetMode="{mode}"/>'
         "</Relationships>"
     )
@@ -59,6 +64,31 @@ def docx(*paragraphs, link="http://example.org/"):
             "_rels/.rels": _relationship("officeDocument", "word/document.xml"),
             "word/document.xml": f"<w:document {names}><w:body>{body}</w:body></w:document>",
             "word/_rels/document.xml.rels": _relationship("hyperlink", link, "External"),
+        }
+    )
+
+
+def xlsx(rows, sheets=1, text="cell"):
+    """Each row has ten cells, which all refer to one shared string."""
+    names = f'xmlns="{_OPEN_XML}/spreadsheetml/2006/main" xmlns:r="{_RELATIONS}"'
+    row = "".join(f'<c r="{column}#" t="s"><v>0</v></c>' for column in "ABCDEFGHIJ")
+    data = "".join(f'<row r="#">{row}</row>'.replace("#", str(n + 1)) for n in range(rows))
+    parts = [f"worksheets/{n}.xml" for n in range(sheets)]
+    listed = "".join(f'<sheet name="s{n}" sheetId="{n + 1}" r:id="{name}"/>' for n, name in enumerate(parts))
+    members = {
+        f"xl/{name}": f"<worksheet {names}><sheetData>{data}</sheetData></worksheet>" for name in parts
+    }
+    kinds = dict.fromkeys(parts, "worksheet") | {"sharedStrings.xml": "sharedStrings"}
+    related = "".join(
+        f'<Relationship Id="{n}" Type="{_RELATIONS}/{k}" Target="{n}"/>' for n, k in kinds.items()
+    )
+    return zipped(
+        {
+            "_rels/.rels": _relationship("officeDocument", "xl/workbook.xml"),
+            "xl/workbook.xml": f"<workbook {names}><sheets>{listed}</sheets></workbook>",
+            "xl/_rels/workbook.xml.rels": f"<Relationships {_PACKAGE}>{related}</Relationships>",
+            "xl/sharedStrings.xml": f"<sst {names}><si><t>{text}</t></si></sst>",
+            **members,
         }
     )
 

@@ -3,24 +3,26 @@
 import re
 from importlib.util import find_spec
 
+import pytest
+
 from cobnut.core import Crawler
 from cobnut.core.testing import Reply, Site
 from cobnut.extension_points import Counters
 from support import QUICK, ROOT, html, need
 
-from .documents import atom, docx, pdf, zipped
+from .documents import atom, docx, pdf, xlsx, zipped
 
 
 def typed(body, content_type):
     return Reply(body, headers={"Content-Type": content_type})
 
 
-def crawl(folder, pages, *plugins, unlinked=(), **options):
+def crawl(folder, pages, *plugins, unlinked=(), settings=QUICK, **options):
     """Crawl a site whose home page links to `pages`; returns the parsed pages by path, and the counters."""
     counters = Counters()
     with (
         Site({"/": html("Home", "", *pages), **pages, **dict(unlinked)}) as site,
-        Crawler(folder / "crawl", settings=QUICK, plugins=plugins, **options) as crawler,
+        Crawler(folder / "crawl", settings=settings, plugins=plugins, **options) as crawler,
     ):
         crawler.inject([site.url()])
         for report in crawler.rounds(5):
@@ -40,6 +42,22 @@ def test_bad_documents_cost_one_page_each(tmp_path):
     assert set(found) == {"/", "/good.pdf", "/linked", "/deep"}
     assert counters["errors"] == {"corrupt PDF": 1, "encrypted PDF": 1, "zip bomb": 1}
     assert (found["/deep"].text, found["/deep"].truncated) == ("start", "nesting")
+
+
+@pytest.mark.parametrize("engine", ["inline", "local"])
+def test_documents_that_need_too_much_memory_cost_one_page_each(tmp_path, engine):
+    need(find_spec("anydoc"), "the extra office")
+    excel = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+    pages = {
+        "/drawn.pdf": typed(pdf("x" * 10_000, repeats=30_000), "application/pdf"),
+        "/good.pdf": typed(pdf("Fine"), "application/pdf"),
+        "/shared.xlsx": typed(xlsx(1000, text="x" * 30_000), excel),
+        "/small.xlsx": typed(xlsx(1), excel),
+    }
+    settings = QUICK | {"dag.engine": engine, "parser.memory.max.mb": 128}
+    found, counters = crawl(tmp_path, pages, "parse-office", settings=settings)
+    assert set(found) == {"/", "/good.pdf", "/small.xlsx"}
+    assert counters["errors"] == {"too large to parse (parser.memory.max.mb)": 2}
 
 
 def test_the_bytes_choose_the_parser(tmp_path):

@@ -5,10 +5,10 @@ import pytest
 
 from cobnut.core.testing import make_plugin
 from cobnut.extension_points import Content, ParseError, PluginError
-from cobnut.plugins.parser import extras, tika
+from cobnut.plugins.parser import extras, office, tika
 from support import need
 
-from .documents import atom, docx, open_document, pdf, zipped
+from .documents import atom, docx, open_document, pdf, xlsx, zipped
 
 URL = "http://site.test/files/it"
 
@@ -146,6 +146,17 @@ def test_open_document():
 def test_unreadable_documents():
     assert reason("parse-office", docx("One")[:200]) == "corrupt document"
     assert reason("parse-office", docx("x" * 40_000_000)) == "zip bomb"
+
+
+def test_a_workbook_of_too_many_cells_is_refused_by_counting_them():
+    office._refuse_huge_workbook(xlsx(1000, sheets=13), 128)
+    with pytest.raises(MemoryError):
+        office._refuse_huge_workbook(xlsx(1000, sheets=14), 128)
+
+
+def test_an_endless_text_is_cut():
+    document = parse("parse-office", xlsx(110, text="x" * 30_000))
+    assert (len(document.text), document.truncated) == (32_000_000, "text length")
 
 
 def test_without_the_extras(monkeypatch):
