@@ -1,6 +1,7 @@
 """The `cobnut` program: a thin layer on `Crawler`."""
 
 import argparse
+import gc
 import io
 import logging
 import os
@@ -59,6 +60,7 @@ def built_in_commands() -> dict[str, list[Command]]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # collections are a tenth of the time that imports take
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a title in any script, in any locale
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or [""]

@@ -23,6 +23,8 @@ from .engine import CPU, Engine, WorkerId, permit_seconds
 from .messages import Assignment, Died, Event
 
 _CLOSE_SECONDS = 1.0
+_GC_THRESHOLD = 50_000
+"""Imports and tasks make many containers, and few cycles."""
 
 
 def pickled(thing: object, what: str) -> bytes:
@@ -42,7 +44,7 @@ class Process:
         self._lifeline = os.fdopen(held, "wb")
         arguments = (theirs.fileno(), lifeline, pool, logging.getLogger("cobnut").getEffectiveLevel())
         program = (
-            f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; "
+            f"import gc, sys; gc.set_threshold({_GC_THRESHOLD}); sys.path[:] = {list(map(str, sys.path))!r}; "
             f"from cobnut.core.dag.worker import main; main{arguments!r}"
         )
         with theirs, os.fdopen(lifeline, "rb"):

@@ -51,9 +51,7 @@ class Worker(logging.Handler):
         with suppress(Exception):  # met again below, where there is a task to report it for
             shared = pickle.loads(pickled_shared)
             shared.warm_up(pool)
-        # Tasks make many short-lived containers; do not walk every loaded module for each few hundred.
-        gc.freeze()
-        gc.set_threshold(50_000)
+        gc.freeze()  # so that no collection walks the loaded modules
         while order := self._orders.get():
             try:
                 shared = pickle.loads(pickled_shared) if shared is None else shared

@@ -21,7 +21,8 @@ _TAGS_IN_PIECE = 1000
 _PIECE = re.compile(rf"(?:<?[^<]*+){{{_TAGS_IN_PIECE}}}+")
 # Only those with different attributes can pile up: the parser keeps three of a kind, and one <a>.
 _FORMATTING = re.compile(
-    r"<(?=[bcefinstuBCEFINSTU])(?i:[bisu]|big|code|em|font|nobr|small|strike|strong|tt)\s[^<>]*"
+    r"<(?=[bcefinstuBCEFINSTU][\seimotEIMOT])"  # turns away most tags at half the cost
+    r"(?i:[bisu]|big|code|em|font|nobr|small|strike|strong|tt)\s[^>]*+"
 )
 # The text reopens formatting elements, and a <style> stays where it is put, even in a table.
 _PROBE = "x<style cobnut-probe></style>"
