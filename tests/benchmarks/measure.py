@@ -1,5 +1,6 @@
 """Times a whole process, with all that it starts."""
 
+import math
 import os
 import resource
 import subprocess
@@ -39,7 +40,8 @@ def _megabytes(pid):
     return [0, 0]
 
 
-def measure(*command):
+def measure(*command, seconds=math.inf):
+    """A process that is still running after `seconds` is killed."""
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     largest = total = 0
     quiet = None if os.environ.get("BENCH_VERBOSE") else subprocess.PIPE
@@ -49,11 +51,13 @@ def measure(*command):
             stdout, stderr = process.communicate(timeout=0.2)
             break
         except subprocess.TimeoutExpired:
+            if time.perf_counter() - started > seconds:
+                process.kill()
             sizes = [_megabytes(pid) for pid in _family(process.pid)]
             total = max(total, sum(now for now, _ in sizes))
             largest = max(largest, *(peak for _, peak in sizes))
     wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    if process.returncode:
+    if process.returncode and wall < seconds:
         sys.exit(f"{command} ended with status {process.returncode}\n{stderr or ''}")
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     return Cost(wall, cpu, largest, total, stdout)

@@ -58,21 +58,22 @@ def race(work, label, *variants):
             report("The same through Python", target, work / kind, sys.executable, "-c", script)
 
 
-def polite(work, label):
+def polite(work, label, seconds=90):
     """Neither finishes, and each picks its own pages, so their text is compared too."""
-    cost = measure(*COBNUT, "crawl", "-s", SEEDS, work / "crawl", "--max-time", 45, "--no-index")
+    cost = measure(*COBNUT, "crawl", "-s", SEEDS, work / "crawl", "--max-time", seconds, "--no-index")
     by_host = defaultdict(list)
     for start, _, host, _ in requests():
         by_host[host].append(start)
     gap = min(b - a for starts in by_host.values() for a, b in itertools.pairwise(sorted(starts)))
     with Crawler(work / "crawl") as crawler:
         ours = [len(page.text) for page in crawler.pages()]
-    peer = measure(*SCRAPY, work / "peer.jsonl", "--tuned", "--delay", 1, "--per-host", 1, "--seconds", 45)
-    with (work / "peer.jsonl").open() as file:
-        theirs = [len(json.loads(line)["text"]) for line in file]
+    # Asked to stop, Scrapy would first work off its queues, which takes many minutes.
+    peer = measure(*SCRAPY, work / "peer.jsonl", "--tuned", "--delay", 1, "--per-host", 1, seconds=cost.wall)
+    with (work / "peer.jsonl").open("rb") as file:
+        theirs = [len(json.loads(line)["text"]) for line in file if line.endswith(b"\n")]
     rate, peer_rate = len(ours) / cost.wall, len(theirs) / peer.wall
     text = sum(ours) / cost.wall / (sum(theirs) / peer.wall)
-    facts = f"{rate:,.0f} pages/s against {peer_rate:,.0f}; shortest gap {gap:.3f} s"
+    facts = f"{rate:,.0f} pages/s against {peer_rate:,.0f}, for {cost.wall:.0f} s; shortest gap {gap:.3f} s"
     row(*label.split(": "), f"**{rate / peer_rate:.1f}x** in pages, {text:.1f}x in text ({facts})")
 
 
