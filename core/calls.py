@@ -78,7 +78,7 @@ def call_batch(
             yield from call_batch(plugin, method, items[half:], failed)
         else:
             tally(current_counters(), plugin.id, 1, 1)
-            url = items[0] if isinstance(items, list) else items["url"][0]
+            url = items[0] if isinstance(items, list) else items.row(0, named=True).get("url", "a URL")
             yield failed(items, PluginFailure(plugin, url, error))
     else:
         tally(current_counters(), plugin.id, len(items), 0, perf_counter_ns() - started)

@@ -138,7 +138,9 @@ class Gate:
         return verdicts
 
     def explained(self, url: str, reason: str) -> str:
-        """A reason for refusing the URL, with the rule if a filter can name one."""
+        """A reason for refusing the URL, with the rule or the missing plugin if one can be named."""
+        if (scheme := url.partition(":")[0]) in ("file", "ftp") and reason == _missing_protocol(url):
+            return f"{reason} (add protocol-{scheme} to plugin.includes)"
         rules = (plugin.explain(url) for plugin in self.filters if reason == f"filtered by {plugin.id}")
         return f"{reason} ({rule})" if (rule := next(rules, None)) else reason
 

@@ -21,6 +21,9 @@ class ScoringFilter(Extension):
     frames, whose columns are the fields of `CrawlDatum` with `metadata` as JSON text; write either form.
     """
 
+    sort_columns: tuple[str, ...] = ()
+    """The only columns that `sort_values` reads, if it names them. A large crawl then loads no others."""
+
     def injected_score(self, datum: CrawlDatum) -> None:
         """Inject: adjust a seed."""
 

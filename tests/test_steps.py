@@ -168,6 +168,13 @@ def test_the_options_of_bin_crawl(serve, tmp_path):
     assert sorted(site.paths[2:]) == ["/b", "/listed", "/map.txt"]
 
 
+def test_a_missing_protocol_is_named(opened, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("cobnut"), "propagate", True)
+    with opened() as crawler:
+        crawler.inject([*URLS, "ftp://a.example/1"])
+    assert "(add protocol-ftp to plugin.includes): ftp://a.example/1" in caplog.text
+
+
 def test_a_login_in_a_seed_is_dropped_with_a_word(opened, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("cobnut"), "propagate", True)
     with opened() as crawler:

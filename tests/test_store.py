@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from cobnut import extension_points
 from cobnut.core import Crawler
+from cobnut.core.steps import select
 from cobnut.core.store import crawldb, table
 from cobnut.core.store.crawldb import CrawlDb
 from cobnut.core.store.linkdb import LinkDb
@@ -27,10 +28,6 @@ def _keep_small_deltas():
         yield
 
 
-def put(db, rows):
-    db.publish([db.write(number, some) for number, some in db.by_partition(rows).items()])
-
-
 def split(store):
     count = store.partitions * 2
     store.publish([store.split(number, count) for number in range(store.partitions)], count)
@@ -43,7 +40,13 @@ def test_the_crawl_database_is_a_dictionary(batches, split_at):
         db, model = CrawlDb(folder), {}
         for number, batch in enumerate(batches):
             rows = pl.DataFrame(list(batch.items()), {"url": pl.String, "depth": pl.Int32}, orient="row")
-            put(db, CrawlDb.new_rows(rows.with_columns(deleted=pl.col("depth").is_null())))
+            rows, since = (
+                CrawlDb.new_rows(rows.with_columns(deleted=pl.col("depth").is_null())),
+                db.generation,
+            )
+            if number % 2:  # as a writer does that has looked them up
+                rows = rows.join(db.lookup(rows["url"], places=True)["url", table.PLACE], "url", "left")
+            db.publish([db.write_all(rows)])
             model = {url: depth for url, depth in (model | batch).items() if depth is not None}
             if number == split_at:
                 split(db)
@@ -52,6 +55,14 @@ def test_the_crawl_database_is_a_dictionary(batches, split_at):
             assert sorted(reader.scan_all().select("url", "depth").collect().rows()) == sorted(model.items())
             found = reader.lookup(pl.Series([*{*batch, *model}], dtype=pl.String))
             assert dict(found.select("url", "depth").rows()) == model
+            for partition in range(db.partitions):
+                live = reader.scan(partition, places=True).collect().reverse()
+                assert reader.at(partition, live[table.PLACE], ["url", "depth"]).equals(live["url", "depth"])
+            # The files of the last commit hold its rows, and none that are out of date.
+            recent = dict(reader.scan_all(since).select("url", "depth").collect().rows())
+            assert (
+                {url: model[url] for url in batch if url in model}.items() <= recent.items() <= model.items()
+            )
 
 
 @seeded
@@ -60,7 +71,7 @@ def test_the_crawl_database_is_a_dictionary(batches, split_at):
 )
 def test_a_page_fetched_anew_replaces_its_links(rounds, split_at):
     with tempfile.TemporaryDirectory() as folder:
-        links, model = LinkDb(folder), {}
+        links, model, seen = LinkDb(folder), {}, set()
         for number, pages in enumerate(rounds):
             now, layouts = links.generation + 1, []
             rows = [(target, source, "a", now) for source, targets in pages.items() for target in targets]
@@ -73,11 +84,17 @@ def test_a_page_fetched_anew_replaces_its_links(rounds, split_at):
                     links.write(partition, pl.concat([pieces.get(partition, links.empty()), marks]))
                 )
             links.publish(layouts)
+            lost = {target for source in pages for target in model.get(source, ())}
             model |= pages
             if number == split_at:
                 split(links)
             expected = sorted((source, target) for source, targets in model.items() for target in targets)
             assert sorted(links.scan_all().select("source", "target").collect().rows()) == expected
+            targets = pl.Series([f"http://h/{number}" for number in range(12)])
+            assert sorted(links.inlinks(targets)["source", "target"].rows()) == expected
+            retitled = {t for n in range(links.partitions) for t in links.retitled_since(n, now - 1)}
+            assert lost | (set().union(*pages.values()) - seen) <= retitled <= lost.union(*pages.values())
+            seen.update(*pages.values())
 
 
 @seeded
@@ -114,6 +131,31 @@ def test_a_newer_format_and_damage_are_named(serve, crawl, tmp_path):
     for file in (tmp_path / "crawl/crawldb").glob("rows-*"):
         file.write_bytes(file.read_bytes()[:100])
     assert "damaged" in cobnut("export", tmp_path / "crawl", status=1).stderr
+
+
+@pytest.mark.parametrize("settings", [{}, {"generate.max.count": 2}])
+def test_results_do_not_depend_on_partitions_or_on_how_rows_are_read(serve, tmp_path, monkeypatch, settings):
+    def page(seen):
+        number = int(seen.path[1:])
+        links = [(f"/{(number * 7 + step) % 60}", f"to {step}") for step in range(4)]
+        return html("Title", f"word{number % 25}", *links)
+
+    site, outcomes = serve({"/robots.txt": None, "*": page}), []
+    seeds = [f"{site.url(f'/{number}')}\tnutch.score={number * 11 % 40}" for number in range(40)]
+    settings = QUICK | settings | {"dag.engine": "inline", "crawl.top.n": 12, "dedup.order": "urlLength"}
+    for partitions, few_rows in ((1, 1000), (8, 0)):
+        monkeypatch.setattr(select, "_FEW_ROWS", few_rows)
+        with Crawler(tmp_path / str(partitions), settings=settings) as crawler:
+            crawler.inject(seeds)
+            db, links = CrawlDb(crawler.folders.crawldb), LinkDb(crawler.folders.linkdb)
+            while db.partitions < partitions:
+                split(db)
+                split(links)
+            crawler.crawl(rounds=4)
+        rows = CrawlDb(db.folder).scan_all().select("url", "status", "score", "duplicate_of")
+        inlinks = LinkDb(links.folder).scan_all().select("source", "target", "anchor")
+        outcomes.append([sorted(some.collect().rows(), key=str) for some in (rows, inlinks)])
+    assert outcomes[0] == outcomes[1] and all(outcomes[0])
 
 
 def test_a_small_round_writes_little_of_a_large_database(serve, tmp_path):

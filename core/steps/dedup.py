@@ -25,6 +25,7 @@ from cobnut.extension_points import (
 )
 
 from .context import Context
+from .tables import partitions_of, tasks_for
 
 _CRITERIA = {
     "score": -pl.col("score"),
@@ -45,6 +46,8 @@ class Dedup:
     segments: Folder
     group: str
     order: Sequence[str]
+    tasks: int
+    """How many are enough for the changes of one round."""
 
     @classmethod
     def of(cls, context: Context, group: str | None = None, order: Sequence[str] | None = None) -> "Dedup":
@@ -54,7 +57,8 @@ class Dedup:
             raise ConfigError(f"dedup.order: expected some of {', '.join(_CRITERIA)}, not {unknown[0]}")
         if (group := group or conf.get_choice("dedup.group")) not in ("none", "host", "domain"):
             raise ConfigError(f"dedup.group: expected none, host or domain, not {group}")
-        return cls(context.folders.crawldb, context.folders.segments, group, order)
+        folders = context.folders
+        return cls(folders.crawldb, folders.segments, group, order, tasks_for(context))
 
     @property
     def rules(self) -> str:
@@ -65,7 +69,7 @@ class Dedup:
         if db.state["dedup_rules"] != self.rules:  # one row that stands for all
             task.write("changes", pl.DataFrame({"url": [None], "signature": [None]}))
         elif db.state["changed"] > (since := db.state["deduplicated"]):
-            rows = pl.concat([db.raw(partition) for partition in range(db.partitions)])
+            rows = db.raw_since(since)
             task.write("changes", rows.filter(pl.col("changed") > since).select("url", "signature").collect())
 
     def gather(self, task: Task) -> None:
@@ -78,7 +82,8 @@ class Dedup:
                 "duplicate_of"
             ).is_in(urls)
             by_canonical = pl.col("canonical").is_in(urls)
-        concerned = db.scan(task.index).filter(_CAN_REPEAT, in_group | by_canonical)
+        ours = pl.concat(map(db.scan, partitions_of(task, db)))
+        concerned = ours.filter(_CAN_REPEAT, in_group | by_canonical)
         rows = concerned.select(
             *POINTER_COLUMNS, "canonical", "parsed", in_group=in_group.fill_null(False)
         ).collect()
@@ -154,10 +159,12 @@ def add_dedup(dag: DAG, db: CrawlDb, dedup: Dedup) -> None:
                 (p.result for p in parts), changed=changed, deduplicated=generation, dedup_rules=dedup.rules
             )
 
+    is_routine = db.state["dedup_rules"] == dedup.rules and db.state["changed"] <= db.state["deduplicated"]
+    tasks = min(dedup.tasks, db.partitions) if is_routine else db.partitions
     dag.add(
         Vertex("changes", dedup.changes),
-        Vertex("gather", dedup.gather, db.partitions, skip_idle=True),
-        Vertex("choose", dedup.choose, db.partitions, skip_idle=True, task_bytes=4 << 20),
+        Vertex("gather", dedup.gather, tasks, skip_idle=True),
+        Vertex("choose", dedup.choose, tasks, skip_idle=True, task_bytes=4 << 20),
         Vertex("dedup", dedup.mark, db.partitions, skip_idle=True, on_finish=commit),
         Edge("changes", "gather", Movement.BROADCAST),
         Edge("gather", "choose", Movement.SCATTER_GATHER, "signature", "pages"),

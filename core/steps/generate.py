@@ -103,7 +103,7 @@ def with_queues(rows: pl.DataFrame, conf: Configuration) -> pl.DataFrame:
     with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as threads:
         queues = list(threads.map(find, origins["host"]) if mode == "byIP" else map(find, origins["host"]))
     origins = origins.with_columns(queue=pl.Series(queues, dtype=pl.String))
-    return rows.drop("host", strict=False).join(origins, on="origin", maintain_order="left")
+    return rows.join(origins, on="origin", maintain_order="left")
 
 
 def _write_lists(
@@ -145,13 +145,14 @@ def _write_lists(
         taken.append(listed["url"])
     if not conf.get_bool("generate.update.crawldb"):
         return states, []
-    marked = db.lookup(pl.concat(taken)).with_columns(generated_at=selection.now)
-    return states, [db.write(number, some) for number, some in db.by_partition(marked).items()]
+    marked = db.lookup(pl.concat(taken), places=True).with_columns(generated_at=selection.now)
+    return states, [db.write_all(marked)]
 
 
 def _without_stale_validators(rows: pl.DataFrame, segments: Folder) -> pl.DataFrame:
     """A page whose segment has been deleted must be fetched whole."""
-    if rows["segment"].drop_nulls().is_in(segment_names(segments)).all():
+    stored = rows["segment"].drop_nulls()
+    if stored.is_empty() or stored.is_in(segment_names(segments)).all():
         return rows
     return rows.with_columns(pl.when(is_stored_in(segments)).then(pl.col("etag", "last_modified")))
 

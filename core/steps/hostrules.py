@@ -5,6 +5,7 @@ import math
 import polars as pl
 
 from cobnut.core.storage import Folder
+from cobnut.core.store.crawldb import host_of
 from cobnut.core.tools.hostcounts import host_variables
 from cobnut.extension_points import Configuration, Expression
 
@@ -22,9 +23,11 @@ def by_host(conf: Configuration, setting: str, hostdb: Folder, hosts: pl.Series)
     return {host: value for host, value in values.items() if isinstance(value, int | float)}
 
 
-def most_urls(conf: Configuration, hostdb: Folder, hosts: pl.Series) -> pl.Series:
-    """For each of `hosts`, how many of its URLs one segment may have."""
-    limits = by_host(conf, "generate.max.count.expr", hostdb, hosts)
-    usual = conf.get_int("generate.max.count")
-    most = hosts.replace_strict(limits, default=usual, return_dtype=pl.Float64).round()
+def most_urls(conf: Configuration, hostdb: Folder, origins: pl.Series) -> pl.Series:
+    """For each of `origins`, how many of its host's URLs one segment may have."""
+    most = pl.Series([conf.get_int("generate.max.count")] * len(origins), dtype=pl.Float64)
+    if conf["generate.max.count.expr"]:
+        hosts = pl.select(host_of(pl.lit(origins))).to_series()
+        limits = by_host(conf, "generate.max.count.expr", hostdb, hosts)
+        most = hosts.replace_strict(limits, default=most, return_dtype=pl.Float64).round()
     return most.scatter((most <= 0).arg_true(), math.inf)

@@ -117,22 +117,22 @@ class Indexing:
         return cursor, refused
 
     def _changes(self, runtime: Runtime, db: CrawlDb, links: LinkDb, cursor: Cursor) -> pl.DataFrame:
-        rows = db.scan_all()
+        since = min(cursor.content, cursor.deletes) if self.deletes else cursor.content
         is_removed = ~IS_INDEXED & (pl.col("changed") > cursor.deletes) & self.deletes
         is_wanted = pl.col("changed") > cursor.content
         if self.segments is not None:
-            is_wanted = is_stored_in(self.segments)
+            is_wanted, since = is_stored_in(self.segments), 0
         elif self.settle and cursor.content:
             again = [pl.Series([url.partition("#")[0] for url in cursor.refused], dtype=pl.String)]
             is_removed |= ~IS_INDEXED & pl.col("url").is_in(again[0].implode())
             if links.generation > cursor.links and _wants(runtime, "wants_inlinks"):
                 again += [links.retitled_since(number, cursor.links) for number in range(links.partitions)]
-            is_wanted |= (pl.col("rescored") > cursor.scores) | pl.col("url").is_in(
-                pl.concat(again).implode()
-            )
-        elif db.state["changed"] <= min(cursor.content, cursor.deletes):
-            rows = db.empty().lazy()
-        rows = rows.filter(is_removed | (IS_INDEXED & is_wanted))
+            urls = pl.concat(again)
+            is_wanted |= (pl.col("rescored") > cursor.scores) | pl.col("url").is_in(urls.implode())
+            since = 0 if len(urls) else min(since, cursor.scores)
+        elif db.state["changed"] <= since:
+            since = db.generation
+        rows = db.scan_all(since).filter(is_removed | (IS_INDEXED & is_wanted))
         pointers = rows.select(*POINTER_COLUMNS, "children", "changed", is_indexed=IS_INDEXED)
         return pointers.collect(engine="streaming").sort("segment", "part", "url")
 

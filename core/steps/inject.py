@@ -17,7 +17,7 @@ from cobnut.core.runtime import Runtime
 from cobnut.core.store.crawldb import CrawlDb
 from cobnut.core.store.manifest import require_own_place
 from cobnut.core.store.segment import now_ms
-from cobnut.core.store.table import Layout
+from cobnut.core.store.table import PLACE, Layout
 from cobnut.extension_points import (
     DAG,
     ConfigError,
@@ -93,7 +93,7 @@ class Injection:
         listed = repeats.head(MAX_LISTED).select("chunk", "line", "url").iter_rows()
         remarks = [(chunk, line, f"repeats an earlier seed: {url}") for chunk, line, url in listed]
         seeds = seeds.filter(is_first)
-        known = db.lookup(seeds["url"], task.index)
+        known = db.lookup(seeds["url"], task.index, places=True)
         task.counters.add("injector", "urls_injected_unique", seeds.height)
         task.counters.add("injector", "urls_merged", known.height)
         fresh = seeds if self.overwrite else seeds.filter(~pl.col("url").is_in(known["url"].implode()))
@@ -110,6 +110,8 @@ class Injection:
             rows = rows.update(kept, on="url")
         elif known.height:
             rows = pl.concat([rows, self._revise(known, seeds)])
+        if db.files(task.index):
+            rows = rows.join(known[["url", PLACE]], on="url", how="left", maintain_order="left")
         return db.write(task.index, rows), remarks, fresh.height
 
     def _admit(self, task: Task, rows: pl.DataFrame, remarks: list[Remark], *, filter: bool) -> pl.DataFrame:
@@ -121,7 +123,8 @@ class Injection:
                 verdicts.refusals[position] = "not UTF-8; save the file as UTF-8"
             elif " http" in url or "?" not in url:
                 verdicts.refusals[position] = "more than one URL on the line"
-        for line in rows.filter(pl.col("url").str.contains(r"(?i)^https?://[^/?#]*@"))["line"].head(10):
+        logins = rows.filter(rows["url"].str.contains("@", literal=True))
+        for line in logins.filter(pl.col("url").str.contains(r"(?i)^https?://[^/?#]*@"))["line"].head(10):
             remarks.append((task.index, line, "a login in a URL is dropped; put it in http.auth.basic"))
         for position, reason in sorted(verdicts.refusals.items()):
             task.counters.add("refused", reason)
@@ -156,7 +159,7 @@ class Injection:
         )
         if self.as_seeds:
             rows = rows.with_columns(seed=True, depth=pl.lit(0, pl.Int32))
-        return rows.select(known.columns)
+        return rows.select(list(CrawlDb.schema))
 
 
 def _with_fields(seeds: pl.DataFrame, remarks: list[Remark]) -> pl.DataFrame:
@@ -210,9 +213,6 @@ def inject(context: Context, seeds: Seeds, options: Injection) -> Counters:
         remarks = [r for part in run.parts["read"] for r in part.result] + [r for m in merged for r in m[1]]
         _report(sorted(remarks), sources, run.counters.value("refused"))
         context.watch.check(run.counters, nothing_stored=False)
-        for scheme in ("file", "ftp"):
-            if run.counters.value("refused", f"no protocol plugin for {scheme}: is enabled"):
-                log.warning("For %s: seeds, add protocol-%s to plugin.includes", scheme, scheme)
         if not merged:
             rejected = run.counters.value("refused")
             raise ConfigError(

@@ -8,10 +8,12 @@ import polars as pl
 from cobnut.core.gate import Gate
 from cobnut.core.store.linkdb import LinkDb
 from cobnut.core.store.segment import Segment
-from cobnut.core.store.table import Layout
+from cobnut.core.store.table import File, Layout
 from cobnut.extension_points import DAG, Edge, Movement, Part, Task, Vertex
 
+from .context import Context
 from .handover import INLINKS
+from .tables import partitions_of, tasks_for
 
 
 @attrs.frozen
@@ -31,9 +33,13 @@ class Inversion:
         refetched = task.read("refetched", {"url": pl.String, "stored": pl.Boolean})
         if self.segment.name not in self.links.applied:
             refetched = refetched.filter("stored")
-        rows = pl.concat([rows, refetched.select(source="url")], how="diagonal")
-        rows = rows.with_columns(generation=self.links.generation + 1)
-        return self.links.write(task.index, rows)
+        links, ours = self.links, partitions_of(task, self.links)
+        pieces = links.by_partition(rows) if len(ours) > 1 else {task.index: rows}
+        markers, layout = refetched.select(source="url"), dict[int, Sequence[File]]()
+        for number in ours:
+            some = pl.concat([pieces.get(number, rows.clear()), markers], how="diagonal")
+            layout |= links.write(number, some.with_columns(generation=links.generation + 1))
+        return layout
 
     def _vetted(self, task: Task, rows: pl.DataFrame) -> pl.DataFrame:
         """Drops the links with an end that is refused now, or is no longer spelt as it was."""
@@ -49,7 +55,7 @@ class Inversion:
         )
 
 
-def add_invertlinks(dag: DAG, inversion: Inversion) -> None:
+def add_invertlinks(dag: DAG, inversion: Inversion, context: Context) -> None:
     links, segment = inversion.links, inversion.segment
 
     def commit(parts: Sequence[Part]) -> None:
@@ -57,8 +63,9 @@ def add_invertlinks(dag: DAG, inversion: Inversion) -> None:
             applied = links.applied | {segment.name: segment.state["parse_version"]}
             links.publish((part.result for part in parts), applied=applied)
 
+    tasks = min(tasks_for(context, segment), links.partitions)
     dag.add(
-        Vertex("invertlinks", inversion, links.partitions, skip_idle=True, on_finish=commit),
+        Vertex("invertlinks", inversion, tasks, skip_idle=True, on_finish=commit),
         Edge("parse", "invertlinks", Movement.SCATTER_GATHER, "target", "inlinks"),
         Edge("parse", "invertlinks", Movement.BROADCAST, channel="refetched"),
     )

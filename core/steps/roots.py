@@ -26,7 +26,7 @@ def crawl_roots(db: CrawlDb, mode: str) -> pl.DataFrame:
     is_start = (pl.col("depth") == 0) & ~pl.col("deleted")
     if mode != "path":
         # Replaced rows name no other sites, and leaving them in saves reading any URL.
-        stored = pl.concat(map(db.raw, range(db.partitions))).filter(is_start)
+        stored = db.raw_since(0).filter(is_start)
         sites = stored.select("origin", "seed").unique().collect(engine="streaming")
         if not sites["origin"].str.starts_with("file:").any():
             return roots_of(sites.lazy().with_columns(url="origin", status=0), mode).unique().collect()

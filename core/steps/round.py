@@ -81,7 +81,7 @@ def round_dag(
     if will_parse or stores.db.owes(segment):
         add_updatedb(context, dag, Update(stores.db, segment))
     if will_parse or stores.links.owes(segment):
-        add_invertlinks(dag, Inversion(stores.links, segment))
+        add_invertlinks(dag, Inversion(stores.links, segment), context)
     if stores.hosts.version_of(segment) is None:
         add_updatehostdb(dag, stores.hosts, segment)
     add_compact(dag, segment)
@@ -127,7 +127,7 @@ def invertlinks(context: Context, segments: Iterable[Folder], *, normalize: bool
                 make_room(context, links, segment.state["size"] * _LINKS_A_PAGE)
                 dag = DAG(f"invertlinks {segment.name}")
                 add_load(dag, segment)
-                add_invertlinks(dag, Inversion(links, segment, normalize, filter))
+                add_invertlinks(dag, Inversion(links, segment, normalize, filter), context)
                 counters.merge(context.run(dag).counters)
         links.sweep()
     return counters

@@ -45,10 +45,12 @@ class Chunk:
         """The columns line, url and extra (the tab-separated fields), without blank lines and comments."""
         if isinstance(text := self._content(), bytes):
             text = decode_text(text, "text/plain; charset=utf-8")
-        lines = pl.Series("url", [text.replace("\r\n", "\n").replace("\r", "\n")]).str.split("\n").explode()
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        lines = pl.Series("url", [text]).str.split("\n").explode()
         rows = lines.to_frame().with_row_index("line", self.first_line)
         # Most lines are a bare URL, and need none of what follows.
-        is_bare = pl.col("url").str.contains(r"^https?://[!#-~]+$")
+        is_bare = lines.str.contains(r"^https?://[!#-~]+$")
         bare = rows.filter(is_bare).with_columns(extra=pl.lit(None, pl.String))
         url = pl.col("url")
         typed = (

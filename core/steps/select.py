@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 
 import attrs
@@ -11,9 +12,10 @@ from cobnut.core.fetching.policy import base_delay
 from cobnut.core.gate import Gate, Verdicts
 from cobnut.core.runtime import Runtime
 from cobnut.core.storage import Folder
-from cobnut.core.store.crawldb import CrawlDb, host_of, variables_of
+from cobnut.core.store.crawldb import CrawlDb, variables_of
 from cobnut.core.store.hostdb import HostDb
 from cobnut.core.store.segment import now_ms
+from cobnut.core.store.table import PLACE
 from cobnut.core.traps import large_families, trap_reasons
 from cobnut.extension_points import (
     Configuration,
@@ -28,8 +30,10 @@ from .hostrules import expression_in, most_urls
 from .roots import Scopes
 from .tables import score_batch
 
-_COLUMNS = [*datum_schema(), "origin", "sitemap", "hops", "found_in", "etag", "last_modified"]
+_COLUMNS = [*datum_schema(), "origin", "sitemap", "hops", "etag", "last_modified"]
 _COLUMNS += ["parsed", "segment", "part"]
+_TO_RANK = ["status", "due", "interval", "depth", "sitemap"]
+_FEW_ROWS = 20_000
 _LARGE_ROWS, _ROWS_FOR_A_PAGE = 300_000, 300
 _IS_FAILING = (pl.col("retries") > 0) & (pl.col("status") != Status.GONE.value)
 _IS_PASSING = ~pl.col("code").is_between(400, 499) | pl.col("code").is_in([408, 425, 429])
@@ -111,24 +115,32 @@ def survey(db: CrawlDb, hosts: HostDb, selection: Selection, task: Task) -> dict
 def select(db: CrawlDb, hostdb: Folder, selection: Selection, task: Task) -> int | None:
     """Returns when the first URL that is held back will be free, if any is."""
     conf: Configuration = task.shared.conf
-    due = selection.is_due(conf)
-    rows = db.scan(task.index).filter(due | _IS_FAILING).select(*_COLUMNS, is_due=due).collect()
-    failing = rows.filter(~pl.col("is_due"))
-    task.counters.add("owed", "failed and to be tried again", failing.height)
-    wakes = [failing.filter(pl.col("due") > selection.now)["due"].min()]
-    rows = rows.filter("is_due")
-    if (resting := task.read("resting")).height:
-        held = rows.select("origin").join(resting, on="origin")
+    resting, families = task.read("resting"), task.read("families")
+    # Of a large partition, only what ranks the rows is read; the rest follows for the best of them.
+    columns = [*_TO_RANK, *(name for plugin in _sorters(task.shared) for name in _sort_columns(plugin))]
+    columns += ["origin"] * bool(resting.height) + ["url", "found_in"] * bool(families.height)
+    if sum(file["rows"] for file in db.files(task.index)) <= _FEW_ROWS:
+        columns += _COLUMNS
+    due, stored = selection.is_due(conf), db.scan(task.index, places=True)
+    rows = stored.select(PLACE, *dict.fromkeys(columns), is_due=due, is_failing=_IS_FAILING).collect()
+    failing = rows["due"].filter(rows["is_failing"] & ~rows["is_due"])
+    task.counters.add("owed", "failed and to be tried again", len(failing))
+    wakes = [failing.filter(failing > selection.now).min()]
+    rows = rows.drop("is_due", "is_failing").filter(rows["is_due"])
+    if resting.height:
+        is_held = rows["origin"].is_in(resting["origin"].implode())
+        held = rows.select("origin").filter(is_held).join(resting, on="origin")
         _owe(task, "host put off: " + held["rest"])
         wakes.append(held["wake"].min())
-        rows = rows.join(resting, on="origin", how="anti")
-    if (families := task.read("families")).height:
+        rows = rows.filter(~is_held)
+    if families.height:
         trapped = trap_reasons(rows.filter(pl.col("found_in").is_not_null()), families, conf)
         _owe(task, trapped["trap"])
-        rows = rows.join(trapped, on="url", how="anti")
+        rows = rows.filter(~pl.col("url").is_in(trapped["url"].implode()))
     rows = _eligible(task, _valued(task.shared, rows))
     task.counters.add("generator", "due", rows.height)
-    task.write("candidates", _best(task, db, hostdb, selection, rows).drop("found_in", "is_due", "share"))
+    if rows.height:
+        task.write("candidates", _best(task, db, hostdb, selection, rows)[[*_COLUMNS, "value", "most"]])
     return min((wake for wake in wakes if isinstance(wake, int)), default=None)
 
 
@@ -137,13 +149,21 @@ def _owe(task: Task, reasons: pl.Series) -> None:
         task.counters.add("owed", reason, count)
 
 
+def _sorters(runtime: Runtime) -> list[ScoringFilter]:
+    return runtime.chain(ScoringFilter, "sort_value", "sort_values")
+
+
+def _sort_columns(plugin: ScoringFilter) -> list[str]:
+    return list(plugin.sort_columns or datum_schema())
+
+
 def _valued(runtime: Runtime, rows: pl.DataFrame) -> pl.DataFrame:
     def revalue(plugin: ScoringFilter, some: pl.DataFrame) -> pl.DataFrame:
-        values = plugin.sort_values(some.select(list(datum_schema())), some["value"])
+        values = plugin.sort_values(some[_sort_columns(plugin)], some["value"])
         return some.with_columns(value=values.cast(pl.Float32).fill_nan(0.0))
 
     rows = rows.with_columns(value=pl.lit(1.0, pl.Float32))
-    for plugin in runtime.chain(ScoringFilter, "sort_value", "sort_values"):
+    for plugin in _sorters(runtime):
         rows = score_batch(plugin, partial(revalue, plugin), rows)
     return rows
 
@@ -168,23 +188,37 @@ def _best(task: Task, db: CrawlDb, hostdb: Folder, selection: Selection, rows: p
     conf: Configuration = task.shared.conf
     wanted = _share(selection.top_n * selection.segments, db.partitions)
     in_time = max(selection.seconds / delay, 1) if (delay := base_delay(conf)) else math.inf
-    order = rows.select(pl.arg_sort_by("value", "depth", descending=[True, False], maintain_order=True))
-    ranked, start = order.to_series(), 0
-    chosen = rows.clear().with_columns(host=pl.lit(""), most=math.inf, share=math.inf)
-    while chosen.height < wanted and start < rows.height:
-        size = int(min(max(wanted, start, 100), rows.height))
-        batch, start = rows[ranked.slice(start, size)], start + size
+    chosen = pl.DataFrame()
+    for batch in _ranked(db, task.index, rows, wanted):
         if chosen.height:
             full = chosen.filter(pl.len().over("origin") >= pl.col("share"))
             batch = batch.filter(~pl.col("origin").is_in(full["origin"].unique().implode()))
-        batch = _vetted(task, db, selection, batch).with_columns(host=host_of(pl.col("origin")))
-        most = most_urls(conf, hostdb, batch["host"])
+        batch = _vetted(task, db, selection, batch)
+        most = most_urls(conf, hostdb, batch["origin"])
         shares = {n: _share(min(n * selection.segments, in_time), db.partitions) for n in most.unique()}
-        batch = batch.with_columns(most=most, share=most.replace_strict(shares, return_dtype=pl.Float64))
-        chosen = pl.concat([chosen, batch])
+        batch = batch.with_columns(most=most, share=pl.Series(map(shares.get, most), dtype=pl.Float64))
+        chosen = pl.concat([chosen, batch]) if chosen.height else batch
         if min(shares.values(), default=math.inf) < chosen.height:
             chosen = chosen.filter(pl.int_range(pl.len()).over("origin") < pl.col("share"))
+        if chosen.height >= wanted:
+            break
     return chosen.head(int(min(wanted, chosen.height)))
+
+
+def _ranked(db: CrawlDb, partition: int, rows: pl.DataFrame, wanted: float) -> Iterator[pl.DataFrame]:
+    """The rows with all their columns, best first, in growing batches. The first is mostly enough."""
+
+    def whole(some: pl.DataFrame) -> pl.DataFrame:
+        missing = [name for name in _COLUMNS if name not in some]
+        return some.hstack(db.at(partition, some[PLACE], missing)) if missing else some
+
+    order, start = [-pl.col("value"), "depth", PLACE], math.ceil(min(wanted, rows.height))
+    yield whole(rows.lazy().sort(order, nulls_last=True).head(start).collect())
+    if start < rows.height:
+        ranked, rows = rows.select(pl.arg_sort_by(order, nulls_last=True)).to_series(), whole(rows)
+    while start < rows.height:
+        yield rows[ranked.slice(start, size := max(start, 100))]
+        start += size
 
 
 def _share(total: float, partitions: int) -> float:

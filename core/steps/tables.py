@@ -7,6 +7,7 @@ import polars as pl
 
 from cobnut.core.calls import PluginFailure, call, call_batch
 from cobnut.core.runtime import Runtime
+from cobnut.core.store.segment import Segment
 from cobnut.core.store.table import Layout, Table
 from cobnut.extension_points import (
     DAG,
@@ -19,6 +20,23 @@ from cobnut.extension_points import (
 )
 
 from .context import Context
+
+_PAGES_A_TASK = 4000
+
+
+def tasks_for(context: Context, segment: Segment | None = None) -> int:
+    """How many tasks a round's records need at most; `partitions_of` says what each is to cover.
+
+    A task and its share of the shuffle have a cost of their own, so there are no more than memory asks for.
+    """
+    pages = segment.state["size"] if segment and segment.exists else context.conf.get_int("crawl.top.n")
+    enough = max(2 * context.executor.engine.slots, pages // _PAGES_A_TASK)
+    return 1 << (enough - 1).bit_length()
+
+
+def partitions_of(task: Task, table: Table) -> range:
+    """Those whose keys the shuffle sends to this task, as both numbers are powers of two."""
+    return range(task.index, table.partitions, task.parallelism)
 
 
 def make_room(context: Context, table: Table, coming: int = 0) -> None:

@@ -11,6 +11,7 @@ from cobnut.core.runtime import Runtime
 from cobnut.core.store.crawldb import HAS_PAGE, IS_INDEXED, CrawlDb
 from cobnut.core.store.cursors import note_removed
 from cobnut.core.store.segment import Outcome, Segment, Via, frame_of
+from cobnut.core.store.table import PLACE
 from cobnut.core.traps import MAX_FAMILIES
 from cobnut.extension_points import (
     DAG,
@@ -29,7 +30,7 @@ from cobnut.extension_points import (
 from .context import Context
 from .handover import FOUND, OF_ROW, RESULTS
 from .status import StatusTable
-from .tables import score_batch, score_each, with_datums
+from .tables import score_batch, score_each, tasks_for, with_datums
 
 _IS_REDIRECT = pl.col("status").is_in([Status.REDIR_PERM.value, Status.REDIR_TEMP.value])
 _COMPARED = {
@@ -57,7 +58,7 @@ class Update:
         results = task.read("results", RESULTS).sort("fetched_at", pl.col("outcome") == Outcome.SUCCESS.value)
         results = results.filter(pl.col("url").is_last_distinct())
         found = task.read("found", FOUND)
-        known = db.lookup(pl.concat([results["url"], found["target"]]).unique(), task.index)
+        known = db.lookup(pl.concat([results["url"], found["target"]]).unique(), places=True)
         if self._earlier is not None:  # what has been removed since must not come back by an old redirect
             found = found.filter(
                 (pl.col("via") != Via.REDIRECT.value) | pl.col("target").is_in(known["url"].implode())
@@ -70,7 +71,7 @@ class Update:
             rows = score_batch(plugin, partial(_rescore, plugin, found), rows)
         rows = self._with_others(task, rows)
         if rows.height > known.height and _needs_whole_pass(runtime):
-            known = db.lookup(rows["url"], task.index)
+            known = db.lookup(rows["url"], places=True)
         return self._write(task, known, rows)
 
     @property
@@ -108,7 +109,7 @@ class Update:
             due=pl.when(is_stale).then(pl.col("due").clip(upper_bound=now)).otherwise("due"),
             listed_at=pl.when(lastmod > 0).then(lastmod).otherwise("listed_at"),
         )
-        return rows.select(known.columns)
+        return rows[list(CrawlDb.schema)]
 
     def _new(
         self,
@@ -126,7 +127,7 @@ class Update:
         new = new.join(known, on="url", how="anti")
         if not (self.additions and conf.get_bool("db.update.additions.allowed")):
             task.counters.add("refused", "no additions (db.update.additions.allowed)", new.height)
-            return known.clear()
+            return self.db.empty()
         task.counters.add("crawldb", "urls_added", new.height)
         usual, longest = conf.get_int("db.fetch.interval.default"), conf.get_int("db.fetch.interval.max")
         interval = pl.col("interval")
@@ -168,7 +169,7 @@ class Update:
         return pl.concat(pieces)
 
     def _write(self, task: Task, known: pl.DataFrame, rows: pl.DataFrame) -> dict[str, Any]:
-        before = known.select("url", **{f"old_{name}": value for name, value in _COMPARED.items()})
+        before = known.select("url", PLACE, **{f"old_{name}": value for name, value in _COMPARED.items()})
         rows = rows.with_columns(**{f"new_{name}": value for name, value in _COMPARED.items()})
         rows = rows.join(before, on="url", how="left").with_columns(
             pl.col("old_has_page", "old_is_indexed", "old_is_waiting").fill_null(False)
@@ -198,7 +199,7 @@ class Update:
         ).row(0, named=True)
         for name in ("new", "changed", "gone"):
             task.counters.add("changes", name, totals[name])
-        return totals | {"layout": self.db.write(task.index, rows)}
+        return totals | {"layout": self.db.write_all(rows)}
 
 
 def _by_target(found: pl.DataFrame) -> pl.DataFrame:
@@ -248,8 +249,9 @@ def add_updatedb(context: Context, dag: DAG, update: Update) -> None:
         )
 
     skip_idle = not _needs_whole_pass(context.runtime)
+    tasks = min(tasks_for(context, segment), db.partitions) if skip_idle else db.partitions
     dag.add(
-        Vertex("updatedb", update, db.partitions, skip_idle=skip_idle, on_finish=commit),
+        Vertex("updatedb", update, tasks, skip_idle=skip_idle, on_finish=commit),
         Edge("parse", "updatedb", Movement.SCATTER_GATHER, "url", "results"),
         Edge("parse", "updatedb", Movement.SCATTER_GATHER, "target", "found"),
     )

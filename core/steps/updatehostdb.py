@@ -15,16 +15,13 @@ from cobnut.extension_points import DAG, Edge, Movement, Part, Task, Vertex
 def add_updatehostdb(dag: DAG, hosts: HostDb, segment: Segment) -> None:
     def commit(parts: Sequence[Part]) -> None:
         if segment.exists:
-            hosts.publish(parts[0].result, applied=hosts.applied | {segment.name: 0})
+            hosts.publish([parts[0].result], applied=hosts.applied | {segment.name: 0})
 
     dag.add(Vertex("updatehostdb", partial(_update, hosts, segment.folder), on_finish=commit))
     if "fetch" in dag.vertices:
         dag.add(Edge("fetch", "updatehostdb", Movement.BROADCAST, channel="done"))
 
 
-def _update(hosts: HostDb, segment: Folder, task: Task) -> list[Layout]:
+def _update(hosts: HostDb, segment: Folder, task: Task) -> Layout:
     news = HostDb.summarize(Segment(segment).scan("fetch"))
-    return [
-        hosts.write(number, HostDb.combine(pl.concat([hosts.lookup(rows["origin"], number), rows])))
-        for number, rows in hosts.by_partition(news).items()
-    ]
+    return hosts.write_all(HostDb.combine(pl.concat([hosts.lookup(news["origin"]), news])))

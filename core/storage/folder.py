@@ -157,7 +157,7 @@ class Folder:
             buffer,
             compression=compression,
             compression_level=1 if compression == "zstd" else None,
-            statistics=narrow,
+            statistics=narrow and frame.height > 256,
             row_group_size=16_384,
         )
         self.put(name := unique_name(prefix), buffer.getbuffer())

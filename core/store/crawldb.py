@@ -20,9 +20,15 @@ STATUS_LABEL = pl.col("status").replace_strict({s.value: s.label for s in Status
 
 def origin_of(url: pl.Expr) -> pl.Expr:
     """The column form of `extension_points.origin_of`."""
-    # Three plain patterns are several times faster than one that captures.
+    # Three plain patterns are several times faster than one that captures, and few URLs need the last two.
     start = url.str.extract(r"^[^:/?#]*:(?://[^/?#]*)?", 0)
-    return start.str.replace("//.*@", "//").str.replace("^[^/]*:$", "$0//").fill_null("://")
+    return start.map_batches(_mended, pl.String, is_elementwise=True).fill_null("://")
+
+
+def _mended(starts: pl.Series) -> pl.Series:
+    if not (starts.str.ends_with(":") | starts.str.contains("@", literal=True)).any():
+        return starts
+    return starts.str.replace("//.*@", "//").str.replace("^[^/]*:$", "$0//")
 
 
 def host_of(url: pl.Expr) -> pl.Expr:

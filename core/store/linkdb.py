@@ -28,32 +28,36 @@ class LinkDb(Table):
     )
 
     def scan(self, partition: int) -> pl.LazyFrame:
-        return (
-            self._with_voided(self.raw(partition))
-            .filter(_IS_LINK & pl.col("voided").is_null())
-            .drop("voided")
-        )
+        return self._live(self.raw(partition))
 
     def inlinks(self, targets: pl.Series) -> pl.DataFrame:
         """The links to these URLs."""
-        found = [
-            self.scan(partition).filter(pl.col("target").is_in(wanted["target"].implode())).collect()
-            for partition, wanted in self.by_partition(targets.to_frame("target")).items()
-        ]
-        return pl.concat(found) if found else self.empty()
+        wanted = self.by_partition(targets.to_frame("target"))
+        found = [self._live(self._to(number, some["target"])) for number, some in wanted.items()]
+        return pl.concat(found).collect() if found else self.empty()
 
     def retitled_since(self, partition: int, generation: int) -> pl.Series:
         """The targets that have gained a new anchor text, or lost a link, after this generation."""
-        rows = self._with_voided(self.raw(partition)).filter(pl.col("target").is_not_null())
-        rows = rows.select("target", "anchor", "voided", "generation")
-        recent = rows.filter(pl.max_horizontal("voided", "generation") > generation).collect()
-        lost = recent.filter(pl.col("voided").is_not_null() | pl.col("anchor").is_null())["target"]
+        is_recent, target = pl.col("generation") > generation, pl.col("target")
+        recent = self._read(self.files(partition, generation)).filter(is_recent).collect()
+        lost = [recent.filter(pl.col("source").is_null())["target"]]
+        if (markers := recent.filter(target.is_null())).height:
+            theirs = self.raw(partition).filter(pl.col("source").is_in(markers["source"].implode()))
+            voided = self._with_voided(theirs.collect().lazy()).drop_nulls(["target", "voided"])
+            lost.append(voided.select(target).collect().to_series())
         gained = recent.filter(pl.col("anchor") != "").select("target", "anchor").unique()
-        earlier = rows.filter(
-            pl.col("generation") <= generation, pl.col("target").is_in(gained["target"].implode())
-        )
-        gained = gained.lazy().join(earlier, on=["target", "anchor"], how="anti").collect()
-        return pl.concat([lost, gained["target"]]).unique()
+        if gained.height:
+            earlier = self.raw(partition).filter(~is_recent, target.is_in(gained["target"].implode()))
+            gained = gained.lazy().join(earlier, on=["target", "anchor"], how="anti").collect()
+        return pl.concat([*lost, gained["target"]]).unique()
+
+    def _to(self, partition: int, targets: pl.Series) -> pl.LazyFrame:
+        """The stored rows of these targets, and the markers that may void them."""
+        is_wanted = pl.col("target").is_in(targets.implode()) | pl.col("target").is_null()
+        return self.raw(partition).filter(is_wanted).collect().lazy()
+
+    def _live(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        return self._with_voided(rows).filter(_IS_LINK & pl.col("voided").is_null()).drop("voided")
 
     def merge(self, rows: pl.DataFrame, *, is_base: bool) -> pl.DataFrame:
         if not rows["target"].has_nulls():

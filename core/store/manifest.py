@@ -62,6 +62,11 @@ class Store:
     def live_files(self) -> Iterable[str]:
         return ()
 
+    @staticmethod
+    def is_at(folder: Folder) -> bool:
+        """`exists`, without reading the manifest."""
+        return bool(_numbers(folder / "manifest"))
+
     @property
     def exists(self) -> bool:
         return self.generation > 0
@@ -73,7 +78,7 @@ class Store:
 
     def refresh(self) -> None:
         """Move on to the latest commit."""
-        while numbers := self._numbers():
+        while numbers := _numbers(self._manifests):
             name = _manifest_name(max(numbers))
             try:
                 self.state = self._decode(self._manifests.get(name), self._manifests.locate(name))
@@ -94,7 +99,7 @@ class Store:
             self._manifests.put(_manifest_name(self.generation + 1), data, if_absent=True)
             # Old manifests are deleted, so a writer that is far behind finds the number free. No reader looks
             # at any but the highest, and so it has committed nothing.
-            if max(numbers := self._numbers(), default=0) > self.generation + 1:
+            if max(numbers := _numbers(self._manifests), default=0) > self.generation + 1:
                 raise FileExistsError
         except FileExistsError:
             raise LockedError(f"another writer has changed {self.folder}") from None
@@ -111,10 +116,6 @@ class Store:
         if not self.folder.is_remote:  # where a write can be cut off
             self._manifests.delete(set(self._manifests.files()) - {_manifest_name(self.generation)})
 
-    def _numbers(self) -> list[int]:
-        stems = (name.removesuffix(".json") for name in self._manifests.files())
-        return [int(stem) for stem in stems if stem.isdigit()]
-
     def _decode(self, data: bytes, path: str) -> dict[str, Any]:
         try:
             manifest = orjson.loads(data)
@@ -129,6 +130,11 @@ class Store:
             return self.blank() | dict(manifest["state"])
         except (ValueError, KeyError, TypeError):
             raise StoreError(f"{path} is damaged") from None
+
+
+def _numbers(manifests: Folder) -> list[int]:
+    stems = (name.removesuffix(".json") for name in manifests.files())
+    return [int(stem) for stem in stems if stem.isdigit()]
 
 
 def _manifest_name(generation: int) -> str:

@@ -64,16 +64,22 @@ def is_stored_in(segments: Mapping[str, Folder] | Folder) -> pl.Expr:
     return pl.col("segment").is_in(list(homes)) | pl.col("part").is_in(_moves(homes)["part"].implode())
 
 
+def _gone(names: Iterable[str], segments: Folder) -> list[str]:
+    return [name for name in names if not Segment.is_at(segments / name)]
+
+
 def is_lost(names: Iterable[str], segments: Folder) -> pl.Expr:
     """True for the rows whose page was in one of the named segments, which has been deleted, not merged."""
-    if not (gone := [name for name in names if not Segment(segments / name).exists]):
+    if not (gone := _gone(names, segments)):
         return pl.lit(False)
     moved = _moves(_by_name(segments))["part"].implode()
     return (pl.col("segment").is_in(gone) & ~pl.col("part").is_in(moved)).fill_null(False)
 
 
 def warn_of_lost(db: CrawlDb, segments: Folder) -> None:
-    lost = db.scan_all().filter(is_lost(db.applied, segments), HAS_PAGE).select(pl.len())
+    if not (gone := _gone(db.applied, segments)):
+        return
+    lost = db.scan_all().filter(is_lost(gone, segments), HAS_PAGE).select(pl.len())
     if count := lost.collect(engine="streaming").item():
         log.warning(
             "Leaving out %s whose segment is no longer in %s. What an index holds stays there, "
@@ -85,11 +91,13 @@ def warn_of_lost(db: CrawlDb, segments: Folder) -> None:
 
 def relocated(pointers: pl.DataFrame, segments: Mapping[str, Folder] | Folder) -> pl.DataFrame:
     """Pointers to segments that were merged lead to the merged one, once for each part that may hold them."""
-    homes = _by_name(segments)
-    is_away = ~pointers["segment"].is_in(list(homes)).fill_null(True)
-    if not is_away.any():
+    names = pointers["segment"].drop_nulls().unique()
+    if not (gone := _gone(names, segments) if isinstance(segments, Folder) else set(names) - set(segments)):
         return pointers
-    away = pointers.filter(is_away).join(_moves(homes), on="part", how="left", maintain_order="left")
+    is_away = pointers["segment"].is_in(list(gone)).fill_null(False)
+    away = pointers.filter(is_away).join(
+        _moves(_by_name(segments)), on="part", how="left", maintain_order="left"
+    )
     away = away.filter(pl.col("home").is_null() | pl.col("holder").is_not_null())
     away = away.with_columns(segment=pl.coalesce("home", "segment"), part=pl.coalesce("holder", "part"))
     return pl.concat([pointers.filter(~is_away), away.select(pointers.columns)])

@@ -1,15 +1,21 @@
 """Hash-partitioned tables, each partition a base file followed by ever smaller deltas."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, lru_cache
 from typing import Any, ClassVar, TypedDict
 
 import polars as pl
 
 from cobnut.core.dag.shuffle import partition_of, split_by
+from cobnut.core.storage import Folder
 
 from .manifest import Store
 from .segment import Segment
 
+PLACE = "place"
+"""The column that gives a row's position among all the stored rows of its partition."""
+_REPLACES = "replaces"
+_NOTHING_REPLACED = pl.lit(None, pl.UInt32).alias(_REPLACES)
 _ALWAYS_MERGED_ROWS = 1024
 _OVERFILL = 1.5
 """How far partitions may grow before they are split, so that a table just made is not rewritten."""
@@ -18,10 +24,18 @@ _OVERFILL = 1.5
 class File(TypedDict):
     name: str
     rows: int
+    generation: int
+    """No row in it is of a later one."""
 
 
 Layout = Mapping[int, Sequence[File]]
 """The new files of the partitions that a task rewrote."""
+
+
+@lru_cache(8)
+def _small_file(folder: str, name: str) -> pl.DataFrame:
+    """Every step of a small crawl's round reads the same few rows. A file never changes."""
+    return Folder(folder).scan(name).collect()
 
 
 class Table(Store):
@@ -72,8 +86,10 @@ class Table(Store):
             count *= 2
         return count
 
-    def empty(self) -> pl.DataFrame:
-        return pl.DataFrame(schema=self.schema)
+    @classmethod
+    @cache
+    def empty(cls) -> pl.DataFrame:
+        return pl.DataFrame(schema=cls.schema)
 
     def scan(self, partition: int) -> pl.LazyFrame:
         """The live rows of a partition."""
@@ -86,34 +102,57 @@ class Table(Store):
     def scan_all(self) -> pl.LazyFrame:
         return pl.concat([self.scan(partition) for partition in range(self.partitions)])
 
+    def files(self, partition: int, since: int = 0) -> list[File]:
+        """A partition's files, oldest first; with `since`, only those written after that generation."""
+        return [file for file in self.state["partitions"][partition] if file["generation"] > since]
+
     def raw(self, partition: int) -> pl.LazyFrame:
         """All stored rows of a partition, oldest first."""
-        files = self.state["partitions"][partition]
+        return self._read(self.files(partition))
+
+    def raw_since(self, generation: int) -> pl.LazyFrame:
+        """The stored rows of all the files that were written after this generation."""
+        return self._read([file for n in range(self.partitions) for file in self.files(n, generation)])
+
+    def _read(self, files: Sequence[File]) -> pl.LazyFrame:
+        if len(files) == 1 and files[0]["rows"] <= _ALWAYS_MERGED_ROWS:
+            return _small_file(str(self.folder), files[0]["name"]).lazy()
         return self.folder.scan([file["name"] for file in files]) if files else self.empty().lazy()
 
     def by_partition(self, rows: pl.DataFrame, key: str | None = None) -> dict[int, pl.DataFrame]:
+        if self.partitions == 1:
+            return {0: rows} if rows.height else {}
         return split_by(rows, partition_of(rows[key or self.key], self.partitions))
 
     def write(self, partition: int, rows: pl.DataFrame) -> Layout:
         """Add a delta. Deltas of similar size are merged, so a partition has few files and few rewrites."""
         if rows.is_empty():
             return {}
-        files: list[File] = list(self.state["partitions"][partition])
-        absorbed: list[str] = []
-        size = rows.height
+        files, absorbed, size = self.files(partition), list[File](), rows.height
         while files and files[-1]["rows"] <= max(2 * size, _ALWAYS_MERGED_ROWS):
             size += files[-1]["rows"]
-            absorbed.insert(0, files.pop()["name"])
-        rows = rows.select(list(self.schema)).cast(pl.Schema(self.schema))
+            absorbed.insert(0, files.pop())
+        rows = self._as_stored(rows, files)
         if absorbed:
-            rows = pl.concat([self.folder.scan(absorbed).collect(), rows])
+            rows = pl.concat([self._read(absorbed).collect(), rows])
         return {partition: [*files, self.store(self.merge(rows, is_base=not files))]}
 
+    def write_all(self, rows: pl.DataFrame) -> Layout:
+        """`write` for rows of any partitions."""
+        return {number: self.write(number, some)[number] for number, some in self.by_partition(rows).items()}
+
+    def _as_stored(self, rows: pl.DataFrame, older: Sequence[File]) -> pl.DataFrame:
+        rows = rows[list(self.schema)]
+        return rows if rows.dtypes == list(self.schema.values()) else rows.cast(pl.Schema(self.schema))
+
     def store(self, rows: pl.DataFrame) -> File:
-        return {"name": self.folder.write_table("rows", rows), "rows": rows.height}
+        name = self.folder.write_table("rows", rows)
+        return {"name": name, "rows": rows.height, "generation": self.generation + 1}
 
     def split(self, partition: int, partitions: int) -> Layout:
         """Rewrite one partition as its share of a larger number of them."""
+        if not self.files(partition):
+            return {}
         rows = self.merge(self.raw(partition).collect(), is_base=True)
         pieces = split_by(rows, partition_of(rows[self.key], partitions))
         return {partition: []} | {number: [self.store(piece)] for number, piece in pieces.items()}
@@ -129,41 +168,70 @@ class Table(Store):
 
 
 class KeyedTable(Table):
-    """One row for each key: the latest one written. A row whose `deleted` is true removes its key."""
+    """One row for each key: the latest one written. A row whose `deleted` is true removes its key.
 
-    def scan(self, partition: int) -> pl.LazyFrame:
-        names = [file["name"] for file in self.state["partitions"][partition]]
-        if len(names) < 2:
-            return self.raw(partition)
-        deltas = self.folder.scan(names[1:])
-        base = self.folder.scan(names[0]).join(
-            deltas.select(self.key), on=self.key, how="anti", maintain_order="left"
-        )
-        return pl.concat([base, self._latest(deltas)])
+    A delta's row holds the place of the row that it replaces, so a scan need not read the keys, which are
+    most of the bytes. Places last, since only the newest files are ever merged.
+    """
 
-    def lookup(self, keys: pl.Series, partition: int | None = None) -> pl.DataFrame:
-        """The rows with these keys. Pass `partition` if they are all known to be in it."""
-        wanted = (
-            self.by_partition(keys.to_frame(self.key)) if partition is None else {partition: keys.to_frame()}
-        )
-        found = [
-            self._latest(
-                self.raw(number).filter(pl.col(self.key).is_in(frame.to_series().implode()))
-            ).collect()
-            for number, frame in wanted.items()
-            if self.state["partitions"][number]
-        ]
-        return pl.concat(found) if found else self.empty()
+    def scan(self, partition: int, since: int = 0, *, places: bool = False) -> pl.LazyFrame:
+        """With `since`, files that are no newer than that generation are left out."""
+        files = self.files(partition, since)
+        older = self.files(partition)[: -len(files) or None]
+        rows = self._placed(files, sum(file["rows"] for file in older))
+        if len(files) > 1:
+            replaced = self._read(files[1:]).select(pl.col(_REPLACES).alias(PLACE)).drop_nulls()
+            rows = rows.join(replaced, on=PLACE, how="anti", maintain_order="left")
+        if older or len(files) > 1:
+            rows = rows.filter(~pl.col("deleted"))
+        return rows if places else rows.drop(PLACE)
+
+    def scan_all(self, since: int = 0) -> pl.LazyFrame:
+        scans = [self.scan(number, since) for number in range(self.partitions) if self.files(number, since)]
+        return pl.concat(scans) if scans else self.empty().lazy()
+
+    def at(self, partition: int, places: pl.Series, columns: Sequence[str]) -> pl.DataFrame:
+        """Some columns of the rows at these places, in their order."""
+        rows = self._placed(self.files(partition)).filter(pl.col(PLACE).is_in(places.implode()))
+        found = rows.select(PLACE, *columns).collect()
+        return found[found[PLACE].search_sorted(places), columns]
+
+    def lookup(self, keys: pl.Series, partition: int | None = None, *, places: bool = False) -> pl.DataFrame:
+        """The rows with these keys. Pass `partition` if they are all known to be in it.
+
+        Rows that are written with the column `PLACE` (null for a new key) spare `write` a lookup of its own.
+        """
+        frame = keys.to_frame(self.key)
+        wanted = (self.by_partition(frame) if partition is None else {partition: frame}) or {0: frame}
+        found = pl.concat(self._find(self.files(n), some[self.key]).collect() for n, some in wanted.items())
+        found = found.filter(pl.col(self.key).is_last_distinct() & ~pl.col("deleted"))
+        return found if places else found.drop(PLACE)
 
     def get(self, key: str) -> dict[str, Any] | None:
         return next(self.lookup(pl.Series([key])).iter_rows(named=True), None)
 
     def merge(self, rows: pl.DataFrame, *, is_base: bool) -> pl.DataFrame:
         # Sorted files compress well, and let a lookup skip row groups.
-        key = pl.col(self.key)
         if not rows[self.key].is_sorted():
-            rows = rows[rows.select(pl.arg_sort_by(key, maintain_order=True)).to_series()]
-        return rows.filter(key.ne_missing(key.shift(-1)), ~(pl.col("deleted") & is_base))
+            rows = rows[rows.select(pl.arg_sort_by(self.key, maintain_order=True)).to_series()]
+        is_first = rows[self.key].ne_missing(rows[self.key].shift())
+        if not is_first.all():
+            replaces = rows[_REPLACES].filter(is_first)
+            rows = rows.filter(is_first.shift(-1, fill_value=True)).with_columns(replaces)
+        return rows.filter(~rows["deleted"]) if is_base and rows["deleted"].any() else rows
 
-    def _latest(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        return rows.filter(pl.col(self.key).is_last_distinct() & ~pl.col("deleted"))
+    def store(self, rows: pl.DataFrame) -> File:
+        return super().store(rows if _REPLACES in rows else rows.with_columns(_NOTHING_REPLACED))
+
+    def _as_stored(self, rows: pl.DataFrame, older: Sequence[File]) -> pl.DataFrame:
+        if older and PLACE not in rows:
+            found = self._find(older, rows[self.key]).group_by(self.key).agg(pl.col(PLACE).max())
+            rows = rows.join(found.collect(), on=self.key, how="left", maintain_order="left")
+        replaces = rows[PLACE].alias(_REPLACES) if older else _NOTHING_REPLACED
+        return super()._as_stored(rows, older).with_columns(replaces)
+
+    def _find(self, files: Sequence[File], keys: pl.Series) -> pl.LazyFrame:
+        return self._placed(files).filter(pl.col(self.key).is_in(keys.implode()))
+
+    def _placed(self, files: Sequence[File], first: int = 0) -> pl.LazyFrame:
+        return self._read(files).with_row_index(PLACE, first).drop(_REPLACES, strict=False)

@@ -80,7 +80,7 @@ def webgraph(context: Context, graph: Folder, folders: Sequence[Folder], vetting
             make_room(context, links, segment.state["size"] * _LINKS_A_PAGE)
             dag = DAG(f"webgraph {segment.name}")
             dag.add(Vertex("parse", partial(_send_links, segment.folder, vetting), splits=segment.parts))
-            add_invertlinks(dag, Inversion(links, segment))
+            add_invertlinks(dag, Inversion(links, segment), context)
             counters.add("webgraph", "added_links", context.run(dag).counters.value("linkdb", "links_added"))
         links.sweep()
     return counters

@@ -17,14 +17,28 @@ _FINAL_DOT = re.compile(r"(?<=[^.])\.(?=(?::\d+)?$)")
 
 # Most URLs need no change, and this says so in a tenth of the time that parsing takes. It may miss some.
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_IN_SEGMENT = r"[a-zA-Z0-9_.~!$&'()*+,;=:@-]*+"
-_IN_QUERY = r"[a-zA-Z0-9_.~!$&()*+,;=:@/?-]*+"
-_ALREADY_NORMAL = re.compile(
-    rf"https?://(?:(?:(?!xn--)[a-z0-9_-]++\.)*+(?!xn--)[a-z][a-z0-9-]*+|(?:{_OCTET}\.){{3}}{_OCTET})"
-    r"(?::(?!80/|443/)(?:[1-5][0-9]{4}|[1-9][0-9]{0,3}))?(?=/)"
-    rf"(?:/(?![./]){_IN_SEGMENT}|%{_KEPT_HEX}{_IN_SEGMENT})++"
+_LABEL = r"[a-z0-9]++(?:[-_][a-z0-9]++)*+"  # never xn--
+_PUNCTUATION = "_~!$&()+*,;=:@-"
+_IN_QUERY = rf"[a-zA-Z0-9./?{_PUNCTUATION}]*+"
+_NORMAL = (
+    rf"https?://(?:(?:{_LABEL}\.)*+[a-z][a-z0-9]*+(?:-[a-z0-9]++)*+|(?:{_OCTET}\.){{3}}{_OCTET})"
+    r"(?::(?:[1-5][0-9]{4}|[1-9][0-9]{3}))?"
+    rf"/(?:(?:[a-zA-Z0-9'{_PUNCTUATION}]|%{_KEPT_HEX})[a-zA-Z0-9'.{_PUNCTUATION}]*+/?)*+"
     rf"(?:\?{_IN_QUERY}(?:%{_KEPT_HEX}{_IN_QUERY})*+)?"
-).fullmatch
+)
+_ALREADY_NORMAL = re.compile(_NORMAL).fullmatch
+_LARGE_BATCH = 1000
+
+
+def _doubtful(urls: Sequence[str]) -> list[int]:
+    """The positions of the URLs that may need a change."""
+    if len(urls) < _LARGE_BATCH:
+        return [position for position, url in enumerate(urls) if not _ALREADY_NORMAL(url)]
+    import polars as pl
+
+    pattern = _NORMAL.replace("*+", "*").replace("++", "+")  # Polars never backtracks
+    plain = urls if all(map(str.isascii, urls)) else [url if url.isascii() else "" for url in urls]
+    return (~pl.Series(plain, dtype=pl.String).str.contains(f"^{pattern}$")).arg_true().to_list()
 
 
 def _respell(match: re.Match[str]) -> str:
@@ -55,7 +69,10 @@ class BasicNormalizer(Normalizer):
         self._merge_slashes = conf.get_bool("urlnormalizer.basic.slashes.merge")
 
     def normalize_many(self, urls: Sequence[str], scope: str) -> list[str | None]:
-        return [url if _ALREADY_NORMAL(url) else self.rewrite(url) for url in urls]
+        normal: list[str | None] = list(urls)
+        for position in _doubtful(urls):
+            normal[position] = self.rewrite(urls[position])
+        return normal
 
     def rewrite(self, url: str) -> str | None:
         """The normal form of any text, or None if it is not an absolute URL."""

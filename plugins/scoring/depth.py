@@ -22,6 +22,7 @@ _PATTERN = "scoring.depth.override.pattern"
 class DepthScoringFilter(ScoringFilter):
     """Follows no links from pages at the deepest level, and fetches shallow pages first."""
 
+    sort_columns = ("depth", "metadata")
     settings = (
         Setting(
             "scoring.depth.max", 1000, int, f"The deepest level, for seeds without their own {_LIMIT}.", 1

@@ -22,6 +22,8 @@ def with_link_scores(
 class ScoreOrder(ScoringFilter):
     """Fetches the URLs with the highest scores first."""
 
+    sort_columns = ("score",)
+
     def sort_values(self, datums: pl.DataFrame, values: pl.Series) -> pl.Series:
         return values * datums["score"]
 

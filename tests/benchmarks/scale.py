@@ -106,17 +106,30 @@ def large(work, count):
         crawl, settings=settings | {"crawl.max.pages": max(pages - 50_000, 1)}, plugins=[Invented(count)]
     ) as c:
         c.crawl()
-    with Crawler(crawl, settings=settings | {"crawl.top.n": 100}, plugins=[Invented(count)]) as crawler:
-        rounds = crawler.rounds(4)
+    small_rounds(crawl, count, max(pages, 50_000), settings | {"crawl.top.n": 100})
+
+
+def small_rounds(crawl, count, pages, settings):
+    """Ten rounds are timed, since every tenth also indexes the pages whose anchors or scores changed."""
+    with Crawler(crawl, settings=settings, plugins=[Invented(count)]) as crawler:
+        rounds = crawler.rounds(11)
         next(rounds)
-        before, started = sizes(crawl / "crawldb"), time.perf_counter()
-        assert [next(rounds).fetched for _ in range(3)] == [100] * 3
-        seconds, share = (
-            (time.perf_counter() - started) / 3,
-            written_share(before, sizes(crawl / "crawldb")) / 3,
-        )
-    work = f"A whole round of 100 pages, with {max(pages, 50_000):,} pages stored and indexed"
+        seconds = share = 0
+        for _ in range(10):
+            before, started = sizes(crawl / "crawldb"), time.perf_counter()
+            assert next(rounds).fetched == 100
+            seconds += (time.perf_counter() - started) / 10
+            share += written_share(before, sizes(crawl / "crawldb")) / 10
+        assert not list(rounds)
+    work = f"A whole round of 100 pages, with {pages:,} pages stored and indexed"
     row(work, "3 s, 5% written", f"{seconds:.1f} s, {share:.2%}")
+    program = (
+        f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from scale import Crawler, Invented\n"
+        f"with Crawler({str(crawl)!r}, settings={settings}, plugins=[Invented({count})]) as c: "
+        "c.crawl(rounds=1)"
+    )
+    cost = measure(sys.executable, "-c", program)
+    row("The same as a process of its own", "", f"{cost.wall:.1f} s ({cost.cpu:.1f} s CPU)")
 
 
 if __name__ == "__main__":
