@@ -4,12 +4,13 @@ import json
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
 from cobnut.core import Crawler
 from cobnut.core.testing import Reply
-from cobnut.extension_points import LockedError, Status
+from cobnut.extension_points import LockedError, ParseFilter, Status
 from support import QUICK, cobnut, html
 
 PAGES = {
@@ -174,3 +175,14 @@ def test_dot_files_stay_out_of_a_folder_crawl(crawl, tmp_path, hidden, names):
         (notes / name).write_text(name)
     crawler = crawl(notes.as_uri(), plugins=["protocol-file"], settings={"file.crawl.hidden": hidden})
     assert sorted(page.text for page in crawler.pages() if page.content_type == "text/plain") == names
+
+
+def test_fetching_stops_when_parsing_needs_the_time_that_is_left(serve, crawl):
+    class Slow(ParseFilter):
+        def filter(self, content, parse):
+            time.sleep(0.1)
+
+    site = serve({f"/{number}": f"page {number}" for number in range(150)})
+    settings = {"dag.engine": "local", "dag.workers": 1, "fetcher.server.delay": 0.05, "crawl.max.time": 11}
+    crawler = crawl(*map(site.url, site.pages), settings=settings, plugins=[Slow])
+    assert len(list(crawler.pages())) == sum(report.fetched for report in crawler.reports) < 150

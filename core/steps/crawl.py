@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator, Iterator
 from typing import Any
 
+from cobnut.core.dag import Run
 from cobnut.core.gate import url_options
 from cobnut.core.store.crawldb import CrawlDb
 from cobnut.core.store.segment import Segment, now_ms, segment_names
@@ -22,6 +23,7 @@ log = logging.getLogger("cobnut")
 
 _SETTLE_EVERY = 10
 _MOST_IDLE_ROUNDS = 3
+_SHORT_BACKLOG_SECONDS = 2.0
 
 
 class Crawl:
@@ -54,6 +56,7 @@ class Crawl:
             self._begin()
             hook.cobnut_crawl_started(**where)
             reports = []
+            context.listeners.append(self._stop_in_time)
             try:
                 for report in self._reports():
                     reports.append(report)
@@ -64,6 +67,7 @@ class Crawl:
                     return
                 # The caller has had enough, which ends the run like any limit.
             finally:
+                context.listeners.remove(self._stop_in_time)
                 context.executor.stopping.clear()
             if self._indexes:
                 index(context, Indexing(context.folders))
@@ -100,6 +104,18 @@ class Crawl:
                 context.executor.stopping.wait(wake - time.time())
             else:
                 return
+
+    def _stop_in_time(self, run: Run) -> None:
+        """Stop fetching when parsing what has come will take all the time that is left."""
+        parsed = run.counters.value("parser")
+        backlog = run.counters.value("fetcher", "success") - parsed
+        if math.isinf(self._ends_at) or not parsed or "fetch" in run.finished:
+            return
+        spent = sum(a.ended - a.started for a in run.attempts if a.vertex == "parse" and a.ended)
+        seconds = backlog * spent / parsed / self._context.executor.engine.slots
+        if seconds > max(self._ends_at - time.time(), _SHORT_BACKLOG_SECONDS):
+            self._ends_at = time.time()
+            self._context.executor.stopping.set()
 
     def _unfinished(self) -> Iterator[Segment]:
         context = self._context
