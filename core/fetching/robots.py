@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection
+from itertools import compress
 from urllib.parse import quote, unquote
 
 import attrs
@@ -109,6 +110,7 @@ class Robots:
                     rules[audience].append(Rule.parse(number, found[0], field == "allow", value))
         self.crawl_delay = max(delays[named], default=0.0)
         self._rules = sorted(rules[named], key=lambda rule: (-rule.length, not rule.allows))
+        self._longest_pieces = [max(rule.pieces, key=len) for rule in self._rules]
         self._forbidding = tuple(rule.pieces[0] for rule in self._rules if not rule.allows)
 
     def refusal(self, url: str) -> Rule | None:
@@ -119,7 +121,9 @@ class Robots:
         spellings = {path, _bare_query(path)} if "%" in path else (path,)
         if path == "/robots.txt" or not any(one.startswith(self._forbidding) for one in spellings):
             return None
-        rule = next((rule for rule in self._rules for one in spellings if rule.matches(one)), None)
+        # Few rules pass this look for their longest piece, which runs in C.
+        likely = compress(self._rules, map("\n".join(spellings).__contains__, self._longest_pieces))
+        rule = next((rule for rule in likely for one in spellings if rule.matches(one)), None)
         return rule if rule and not rule.allows else None
 
 

@@ -67,7 +67,7 @@ def _to_updatedb(
         source=pl.col("source").min(),
         lastmod=pl.col("lastmod").max(),
         interval=pl.col("interval").max(),
-        found_in=pl.col("shape").fill_null(0).sort().head(MAX_FAMILIES),
+        found_in=pl.col("shape").fill_null(0).unique().sort().head(MAX_FAMILIES),
     )
     task.write("found", found.collect())
 
