@@ -2,10 +2,17 @@ import itertools
 import os
 from contextlib import ExitStack
 
+import hypothesis
 import pytest
 
 from cobnut.core.testing import Site
 from support import QUICK
+
+# The same examples in every run, however busy the machine is.
+hypothesis.settings.register_profile(
+    "steady", derandomize=True, database=None, deadline=None, suppress_health_check=["too_slow"]
+)
+hypothesis.settings.load_profile("steady")
 
 
 @pytest.fixture(autouse=True)

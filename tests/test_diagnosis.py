@@ -62,7 +62,7 @@ def test_a_slow_plugin_is_named_though_fetching_overlaps_it(crawl, serve, engine
 def test_a_slow_index_writer_is_named(crawl, serve):
     class SlowWriter(IndexWriter):
         def write(self, document):
-            time.sleep(0.5)
+            time.sleep(1)
 
     found = crawl(serve(pages()).url(), settings=LOCAL, plugins=[SlowWriter]).diagnosis()
     assert (found.cause, found.subject, found.setting) == ("index", "SlowWriter", "crawl.index")
@@ -90,7 +90,7 @@ def test_only_the_latest_crawl_is_judged(crawl, serve, tmp_path):
     site = serve(pages(8))
     assert crawl(site.url(), plugins=[SlowOnSeeds]).diagnosis().subject == "SlowOnSeeds"
     assert crawl().diagnosis().subject == "SlowOnSeeds"  # nothing was due
-    assert crawl(refresh=True).diagnosis().cause in ("none", "overhead")
+    assert "SlowOnSeeds" not in crawl(refresh=True).diagnosis().seconds
 
 
 def test_the_terminal_summary_gives_plugins_and_the_diagnosis(serve, tmp_path):

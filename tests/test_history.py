@@ -88,8 +88,9 @@ def test_failures_keep_their_tracebacks_and_lose_their_secrets(crawl, site, tmp_
 
 @pytest.mark.parametrize("engine", ["inline", "local"])
 def test_another_process_sees_a_run_go_on_and_be_killed(serve, tmp_path, engine):
-    site = serve({"/": lambda _: time.sleep(100)})
+    site = serve({"/": lambda _: time.sleep(250)})
     command = [*COBNUT, "crawl", "-s", site.url(), tmp_path, "--delay", "0", "--engine", engine]
+    command += ["-Dhttp.timeout=0", "-Dhttp.time.limit=250"]
     reader = Crawler(tmp_path)
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
@@ -21,11 +21,21 @@ USER, PASSWORD = "crawler", "open-sesame"
 NOBODY = 65534
 JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:ActiveProcessorCount=2"
 
+_reserved = ExitStack()
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays free until its server binds it, and while that restarts.
+
+    It lies below those that the kernel hands out. Its UDP twin is held, which keeps other test runs off it.
+    """
+    for port in range(24_000, 32_000):
+        with suppress(OSError), ExitStack() as stack, socket.socket() as probe:
+            stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(("127.0.0.1", port))
+            probe.bind(("127.0.0.1", port))
+            _reserved.push(stack.pop_all())
+            return port
+    raise RuntimeError("no port is free")
 
 
 class Server:

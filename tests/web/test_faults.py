@@ -37,7 +37,7 @@ def test_a_parser_that_hangs_or_crashes_costs_one_page(serve, crawl):
     }
     site = serve(fan(8))
     crawler = crawl(
-        site.url(), plugins=[faulty(faults)], settings={"dag.engine": "local", "parser.timeout": 2}
+        site.url(), plugins=[faulty(faults)], settings={"dag.engine": "local", "parser.timeout": 5}
     )
     assert set(crawler.got) == {site.url(f"/{name}") for name in ["", *"0257"]}
     assert len(site.paths) == 9

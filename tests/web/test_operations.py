@@ -5,12 +5,15 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from web.routes import OK, drip, fan, gaps, wait_for, word
 
 from cobnut.core import Crawler
+from cobnut.core.storage import Folder
+from cobnut.core.store.segment import Segment
 from support import COBNUT, cobnut, html, need
 
 FAST = ("--delay", "0", "--per-host", "4")
@@ -27,8 +30,16 @@ with Crawler(sys.argv[1], settings={"fetcher.server.delay": 0, "dag.engine": "in
 
 
 def workers_of(process):
-    tasks = Path(f"/proc/{process.pid}/task")
-    return [pid for task in tasks.iterdir() for pid in (task / "children").read_text().split()]
+    workers = []
+    for task in Path(f"/proc/{process.pid}/task").iterdir():
+        with suppress(OSError):  # the thread has just ended
+            workers += (task / "children").read_text().split()
+    return workers
+
+
+def pages_committed(folder):
+    segments = Folder(folder) / "segments"
+    return sum(Segment(segments / name).counters().value("fetcher", "pages") for name in segments.folders())
 
 
 def is_running(pid):
@@ -50,18 +61,23 @@ def test_a_crawl_that_dies_after_any_step_ends_as_a_whole_one(serve, crawl, tmp_
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)
-def test_a_signal_leaves_no_worker_and_costs_a_moment(serve, start, crawl, tmp_path, how):
+def test_a_signal_leaves_no_worker_and_costs_only_what_is_in_flight(serve, start, crawl, tmp_path, how):
     site, stuck = serve(fan(80)), serve({"/": html("", "", "/drip"), "/drip": drip(OK)})
-    process = start("crawl", "-s", site.url(), "-s", stuck.url(), tmp_path / "crawl", "--delay", "0.1")
-    wait_for(lambda: len(site.paths) > 45 and "/drip" in stuck.paths)
+    last = site.pages["/9"]  # the list is in the order of its URLs
+    site.pages["/9"] = drip(OK)
+    options = ["--delay", "0.03", "-Dhttp.time.limit=200"]
+    process = start("crawl", "-s", site.url(), "-s", stuck.url(), tmp_path / "crawl", *options)
+    # Both home pages, and all but the last of the others, while their round cannot end.
+    wait_for(lambda: "/9" in site.paths and "/drip" in stuck.paths)
+    wait_for(lambda: pages_committed(tmp_path / "crawl") == 81)
     workers = workers_of(process)
     process.send_signal(how)
     assert process.wait(30) != 0
     assert "Traceback" not in process.stderr.read()
     wait_for(lambda: not any(map(is_running, workers)), 30)
-    stuck.pages["/drip"] = html("back")
+    stuck.pages["/drip"], site.pages["/9"] = html("back"), last
     assert len(crawl().got) == 83
-    assert len(site.paths) - 81 <= 2 / 0.1
+    assert [path for path, count in Counter(site.paths).items() if count > 1] == ["/9"]
 
 
 def test_a_second_writer_is_told_who_the_first_is_and_readers_work(serve, start, tmp_path, exported):

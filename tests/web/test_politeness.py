@@ -37,12 +37,26 @@ def test_the_delay_holds_across_tasks_rounds_redirects_retries_and_runs(serve, c
     for site, neighbour in zip(sites, sites[1:] + sites, strict=False):
         site.pages |= {"/hop": moved("/here"), "/away": moved(neighbour.url("/guest")), "*": html("end")}
         site.pages["/flaky"] = in_turn(Reply("", 500), html("back", "", "/last"))
-    settings = POLITE | WORKERS | {"fetcher.tasks": 2, "fetcher.threads.per.queue": 3}
+    settings = POLITE | WORKERS | {"fetcher.tasks": 2}
     crawl(*(site.url() for site in sites), settings=settings, rounds=2)
     crawl(settings=settings)
     for site in sites:
         assert sorted(site.paths) == ["/", "/away", "/flaky", "/flaky", "/guest", "/here", "/hop", "/last"]
         assert min(gaps(site)) >= DELAY
+
+
+def test_the_delay_holds_between_requests_that_overlap(serve, crawl):
+    """A busy machine can delay one of them until the next, so each is timed from the page before them all."""
+
+    def held(seen):
+        wait_for(lambda: len(site.paths) > 3)
+        return moved("/here") if seen.path == "/0" else html(seen.path)
+
+    site = serve({"/": fan(6)["/"], "*": held})
+    crawl(site.url(), settings=POLITE | {"fetcher.threads.per.queue": 3})
+    home, *others = sorted(seen.time for seen in site.requests[1:])
+    assert len(others) == 7
+    assert all(moment - home >= DELAY * turn for turn, moment in enumerate(others, 1))
 
 
 def test_crawl_delay_holds_across_runs(serve, crawl):
@@ -153,9 +167,9 @@ def test_a_sluggish_host_with_many_pages_holds_up_no_other(serve, crawl):
 
 
 def test_a_host_that_drips_on_every_page_is_put_off_and_keeps_its_urls(serve, crawl, monkeypatch):
-    monkeypatch.setattr(permission, "_PATIENCE_SECONDS", 0.7)
+    monkeypatch.setattr(permission, "_PATIENCE_SECONDS", 5)
     site = serve(fan(20) | {f"/{n}": drip(OK, 0.05) for n in range(20)})
-    crawler = crawl(site.url(), settings=ONE_AT_A_TIME | {"http.time.limit": 0.3})
+    crawler = crawl(site.url(), settings=ONE_AT_A_TIME | {"http.time.limit": 2})
     assert len(site.paths) <= 4
     assert list(crawler.status.values()).count("db_unfetched") == sum(crawler.owed.values()) == 20
 

@@ -23,7 +23,7 @@ def coded(coding, body):
 @pytest.mark.parametrize("start", [OK + b"X-Slow: ", OK + b"\r\n<p>"], ids=["headers", "body"])
 def test_a_drip_ends_at_the_deadline(serve, crawl, start):
     site = serve(linking("/drip", "/a") | {"/drip": drip(start, 0.05)})
-    crawler = crawl(site.url(), settings={"http.time.limit": 1})
+    crawler = crawl(site.url(), settings={"http.time.limit": 3})
     assert set(crawler.got) == {site.url(), site.url("/a")}
     assert crawler.status[site.url("/drip")] == "db_unfetched"
     assert "http.time.limit" in crawler.why(site.url("/drip")).summary

@@ -28,8 +28,8 @@ def number(seen):
     return int(re.findall(r"-?\d+", seen.path)[-1])
 
 
-def token(letters="0123456789abcdef", length=16):
-    return "".join(random.choices(letters, k=length))
+def token(dice, letters="0123456789abcdef", length=16):
+    return "".join(dice.choices(letters, k=length))
 
 
 def years(seen):
@@ -74,22 +74,25 @@ def forking(seen):
 
 
 def soft(seen):
-    names = [token("abcdefghijklmnopqrstuvwxyz", 8) for _ in range(30)]
+    dice = random.Random(seen.path)
+    names = [token(dice, "abcdefghijklmnopqrstuvwxyz", 8) for _ in range(30)]
     return html("Oops", f"{seen.path[3:]} is missing. Try", *((f"/t/{name}", name) for name in names))
 
 
 def babble(seen):
-    text = " ".join(word(random.randrange(9999)) for _ in range(20))
-    return html(text[:20], text, *(f"/t/{token()}" for _ in range(4)))
+    dice = random.Random(seen.path)
+    text = " ".join(word(dice.randrange(9999)) for _ in range(20))
+    return html(text[:20], text, *(f"/t/{token(dice)}" for _ in range(4)))
 
 
 def request_ids(seen):
-    return html("Oops", f"Request {token()}", *(f"/t/{random.randrange(10**11, 10**12)}" for _ in range(4)))
+    dice = random.Random(seen.path)
+    return html("Oops", f"Request {token(dice)}", *(f"/t/{dice.randrange(10**11, 10**12)}" for _ in range(4)))
 
 
 def facets(seen):
     chosen = parse_qsl(seen.path.partition("?")[2])
-    more = [(name, value) for name in FACETS.keys() - dict(chosen).keys() for value in FACETS[name][:3]]
+    more = [(name, value) for name in FACETS if name not in dict(chosen) for value in FACETS[name][:3]]
     products = " ".join(map(word, random.Random(str(sorted(chosen))).sample(range(99), 5)))
     return html("Shop", products, *(f"/t/shop?{urlencode([*chosen, pair])}" for pair in more))
 
@@ -126,9 +129,10 @@ def test_a_trap_ends_and_is_named_while_real_pages_are_fetched(serve, crawl, ent
 
 def test_known_session_ids_are_dropped(serve, crawl):
     def page(seen):
+        dice = random.Random(seen.path)
         links = [
-            f"/p;jsessionid={token(length=32)}",
-            *(f"/q?id={n}&PHPSESSID={token(length=32)}" for n in (7, 8)),
+            f"/p;jsessionid={token(dice, length=32)}",
+            *(f"/q?id={n}&PHPSESSID={token(dice, length=32)}" for n in (7, 8)),
         ]
         return html(seen.path, "text", *links)
 
@@ -139,7 +143,8 @@ def test_known_session_ids_are_dropped(serve, crawl):
 @pytest.mark.parametrize("form", ["/p{n}?visit={id}", "/{id}/p{n}", "/p{n};s={id}"])
 def test_unknown_session_ids_end_and_cost_no_page(serve, crawl, form):
     def page(seen):
-        n, session = int((re.findall(r"/p(\d+)", seen.path) or [0])[0]), token()
+        dice = random.Random(seen.path)
+        n, session = int((re.findall(r"/p(\d+)", seen.path) or [0])[0]), token(dice)
         links = [form.format(n=other, id=session) for other in {0, 1, 2, min(n + 1, 15)}]
         return html(word(n), f"{word(n)} at {time.strftime('%X')} in session {session}", *links)
 
@@ -175,6 +180,15 @@ def test_a_catalogue_behind_identical_lists_loses_nothing(serve, crawl, name):
     }
     site = serve(items | lists)
     assert len(crawl(site.url("/list?p=0"), settings=SMALL).got) == len(items | lists)
+
+
+def test_many_links_from_one_family_do_not_hide_those_of_others(serve, crawl):
+    """Or a page that an honest one links to would be set aside, by the luck of the families' hashes."""
+    honest = {f"/a{n}": html(word(n), word(n), "/wanted") for n in range(7)}
+    same = {f"/b{n}": html("Same", "text", "/wanted") for n in range(200)}
+    site = serve({"/": html("home", "", *honest, *same)} | honest | same)
+    db = CrawlDb(crawl(site.url(), settings=SMALL, rounds=2).folders.crawldb)
+    assert len(db.get(site.url("/wanted"))["found_in"]) == 8
 
 
 def test_a_numbered_tree_is_no_maze(serve, crawl):

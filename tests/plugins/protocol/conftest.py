@@ -3,6 +3,7 @@ import shlex
 import socketserver
 import ssl
 import threading
+import time
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -18,17 +19,34 @@ class Driver:
     """Calls a protocol as the fetcher does, from a test that is not async."""
 
     def __init__(self, plugin, runner):
-        self.plugin, self.run = plugin, runner.get_loop().run_until_complete
+        self.plugin, self.loop = plugin, runner.get_loop()
+        self.run = self.loop.run_until_complete
 
     def fetch(self, url, headers=None, **options):
         return self.plugin.fetch(Request(url, {"User-Agent": "mybot", **(headers or {})}, **options))
 
-    def __call__(self, url, headers=None, deadline=20, **options):
+    def __call__(self, url, headers=None, deadline=120, **options):
         answer = self.fetch(url, headers, **options)
         return self.run(asyncio.wait_for(answer, deadline)) if asyncio.iscoroutine(answer) else answer
 
     def idle(self, seconds=0.1):
         self.run(asyncio.sleep(seconds))
+
+    def until(self, condition):
+        """Let the loop run until the condition holds, and then see what has arrived."""
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline, "it never happened"
+            self.idle(0.01)
+        self.idle(0.01)
+
+    def cancel_when(self, condition, url, **options):
+        """Give a request up, as the fetcher does at its deadline."""
+        task = self.loop.create_task(self.fetch(url, **options))
+        self.until(lambda: task.done() or condition())
+        assert task.cancel(), task.result()
+        with pytest.raises(asyncio.CancelledError):
+            self.run(task)
 
 
 @pytest.fixture
@@ -69,6 +87,9 @@ class RawServer(socketserver.ThreadingTCPServer):
         self.connections += 1
         with suppress(OSError):
             self.talk(self, connection)
+
+    def shutdown_request(self, connection):
+        super().shutdown_request(connection)
         self.hung_up.set()
 
     def read_head(self, connection):

@@ -12,6 +12,8 @@ from cobnut.extension_points import ConfigError, FetchError, Response
 from support import need
 
 SHOW = "const show = text => document.body.append(text);"
+PATIENT = {"browser.quiet.seconds": 1.5}
+"""On a busy machine, a page's next request can take a while to show."""
 
 
 def app(script, markup=""):
@@ -31,12 +33,12 @@ def _chromium():
 def browser(protocol):
     def make(settings=None):
         http = protocol()
-        get = protocol("protocol-browser", {"browser.quiet.seconds": 0.3, **(settings or {})})
+        get = protocol("protocol-browser", PATIENT | (settings or {}))
 
         def render(url, **options):
-            return get(url, **{"subrequest": http.fetch, "deadline": 60, **options})
+            return get(url, **{"subrequest": http.fetch, **options})
 
-        render.plugin, render.run = get.plugin, get.run
+        render.plugin, render.run, render.until = get.plugin, get.run, get.until
         return render
 
     return make
@@ -138,7 +140,7 @@ def test_chromium_itself_reaches_nothing(browser, serve):
             peer.createDataChannel(''); peer.setLocalDescription().then(() => show('all' + ' tried'));
         """
         site = serve({"/": app(script, f"{hints}<script type=speculationrules>{rules}</script>")})
-        get = browser({"browser.quiet.seconds": 1.5})
+        get = browser({"browser.quiet.seconds": 3})
 
         async def only_the_page(url):
             if url != site.url():
@@ -186,7 +188,7 @@ def test_a_page_gets_nothing_with_another_origins_login(crawl, serve, tmp_path):
         other.pages["/next"] = reading(wiki.url("/data"), "/bounce") + f"<a href={wiki.url('/last')}>last</a>"
         other.pages["/bounce"] = Reply("", 302, {"Location": wiki.url("/bounced")})
     (tmp_path / "cookies.txt").write_text(f"{wiki.origin.removeprefix('http://')}\tfile=secret")
-    settings = {
+    settings = PATIENT | {
         "http.auth.bearer": f"{wiki.origin} secret",
         "http.headers": f"From: me\n{wiki.origin} X-Key: secret",
     }
@@ -212,22 +214,22 @@ def test_an_unfinished_page_is_flagged(browser, serve):
             "/long": app("show('x'.repeat(5000))"),
         }
     )
-    get = browser({"browser.wait.seconds": 4})
-    flags = [
-        get(site.url(path), max_bytes=4000).truncated for path in ("/broken", "/polls", "/endless", "/long")
-    ]
-    assert flags == ["disconnect", None, "time", "length"]
+    get = browser()
+    flags = [get(site.url(path), max_bytes=4000).truncated for path in ("/broken", "/polls", "/long")]
+    assert flags == ["disconnect", None, "length"]
+    get = browser({"browser.quiet.seconds": 3, "browser.wait.seconds": 6})
+    assert get(site.url("/endless")).truncated == "time"
 
 
 def test_a_hang_a_deadline_or_a_dead_browser_costs_one_page(browser, serve):
     site = serve({"/hang": app("while (true);"), "/": app("show(6 * 7)")})
-    get = browser({"browser.wait.seconds": 2, "browser.tabs": 1})
+    get = browser({"browser.wait.seconds": 6, "browser.tabs": 1})
     with pytest.raises(FetchError, match="script hangs"):
         get(site.url("/hang"))
     with pytest.raises(TimeoutError):
         get(site.url("/hang"), deadline=1)
     chromium = get.run(get.plugin._chromium._browser())
-    assert chromium.contexts == []
+    get.until(lambda: chromium.contexts == [])
     get.run(chromium.close())
     assert b"42" in get(site.url()).body
 
@@ -247,7 +249,7 @@ def test_a_crawl_holds_subresources_to_its_rules(crawl, serve):
         }
     )
     settings = {"fetcher.server.delay": 0.2, "fetcher.threads.per.queue": 1, "dag.engine": "local"}
-    crawler = crawl(site.url(), plugins=["protocol-browser"], settings=settings)
+    crawler = crawl(site.url(), plugins=["protocol-browser"], settings=PATIENT | settings)
     assert {page.url: page.text for page in crawler.pages()} == {
         site.url(): "next",
         site.url("/second"): "42",
@@ -260,5 +262,5 @@ def test_a_crawl_holds_subresources_to_its_rules(crawl, serve):
 
 def test_a_robots_txt_that_redirects_to_a_page_is_not_rendered(crawl, serve):
     site = serve({"/robots.txt": Reply("", 302, {"Location": "/"}), "/": app("show(6 * 7)")})
-    crawler = crawl(site.url(), plugins=["protocol-browser"], settings={"http.time.limit": 10})
+    crawler = crawl(site.url(), plugins=["protocol-browser"])
     assert [page.text for page in crawler.pages()] == ["42"]

@@ -151,9 +151,8 @@ def test_an_endless_reply(get, listen):
 
 def test_cancelling_a_slow_drip_closes_the_connection(get, listen):
     server = listen(greeter(itertools.repeat(b"2"), 0.02))
-    with pytest.raises(TimeoutError):
-        get(f"ftp://127.0.0.1:{server.port}/", deadline=0.2)
-    assert server.hung_up.wait(5)
+    get.cancel_when(lambda: server.connections, f"ftp://127.0.0.1:{server.port}/")
+    get.until(server.hung_up.is_set)
 
 
 def test_a_transfer_that_the_server_calls_failed_is_flagged(get, ftp):

@@ -2,11 +2,11 @@
 
 import asyncio
 import shutil
-import socket
 import subprocess
 import time
 
 import pytest
+from servers import free_port
 
 from support import need
 
@@ -19,7 +19,10 @@ http {{
   server {{
     listen 127.0.0.1:{port} ssl http2; ssl_certificate server.pem; ssl_certificate_key server.pem;
     root .; gzip on; gzip_min_length 1; add_header Set-Cookie ok=1;
-    location /slow {{ limit_rate 100; alias big.bin; }}
+    # It is logged as it begins, by a rule that changes nothing.
+    location /slow {{
+      error_log error.log notice; rewrite_log on; rewrite ^none /; limit_rate 100; alias big.bin;
+    }}
   }}
 }}
 """
@@ -28,10 +31,8 @@ http {{
 @pytest.fixture
 def nginx(tmp_path, authority):
     need(shutil.which("nginx"), "nginx")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        authority.certificate.private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    port = free_port()
+    authority.certificate.private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
     (tmp_path / "nginx.conf").write_text(CONF.format(port=port))
     (tmp_path / "index.html").write_text("page")
     with (tmp_path / "big.bin").open("wb") as file:
@@ -46,17 +47,13 @@ def nginx(tmp_path, authority):
 
 @pytest.fixture
 def get(protocol, authority):
-    return protocol(
-        settings={"http.useHttp2": True, "http.tls.ca.file": authority.file, "http.timeout": 2000}
-    )
+    return protocol(settings={"http.useHttp2": True, "http.tls.ca.file": authority.file})
 
 
-def log(folder, count):
-    for _ in range(500):
-        if len(lines := (folder / "access.log").read_text().splitlines()) >= count:
-            return [line.split() for line in lines]
-        time.sleep(0.01)
-    raise AssertionError(f"nginx has not finished {count} requests")
+def log(get, folder, count):
+    """nginx's log, once it has finished this many requests."""
+    get.until(lambda: (folder / "access.log").read_text().count("\n") >= count)
+    return [line.split() for line in (folder / "access.log").read_text().splitlines()]
 
 
 def test_requests_share_one_connection(get, nginx, tmp_path):
@@ -70,7 +67,7 @@ def test_requests_share_one_connection(get, nginx, tmp_path):
         "gzip",
     )
     assert [response.body for response in get.run(several())] == [b"page"] * 5
-    lines = log(tmp_path, 6)
+    lines = log(get, tmp_path, 6)
     assert {tuple(line[:2]) for line in lines} == {("HTTP/2.0", lines[0][1])}
     assert sorted(line[2:4] for line in lines[1:]) == [[f"/?q=%E9|{n}", "ok=1"] for n in range(5)]
 
@@ -79,16 +76,13 @@ def test_the_server_stops_sending_at_the_limit(get, nginx, tmp_path):
     for count in 1, 3, 5:
         response = get(f"{nginx}/big.bin", max_bytes=100_000)
         assert (len(response.body), response.truncated) == (100_000, "length")
-        get.idle()
-        assert int(log(tmp_path, count)[-1][4]) < 50_000_000
+        assert int(log(get, tmp_path, count)[-1][4]) < 50_000_000
         assert get(f"{nginx}/").body == b"page"
 
 
 def test_cancelling_ends_the_request(get, nginx, tmp_path):
-    with pytest.raises(TimeoutError):
-        get(f"{nginx}/slow", deadline=0.5)
-    get.idle()
-    assert log(tmp_path, 1)[0][2] == "/slow"
+    get.cancel_when(lambda: "/slow" in (tmp_path / "error.log").read_text(), f"{nginx}/slow")
+    assert log(get, tmp_path, 1)[0][2] == "/slow"
     assert get(f"{nginx}/").body == b"page"
 
 

@@ -5,6 +5,7 @@ import socket
 import struct
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -154,11 +155,12 @@ def test_a_body_that_ends_with_the_connection(get, raw, answer, truncated):
     assert (response.body, response.truncated) == (b"page", truncated)
 
 
-def test_a_reset_is_not_the_end_of_a_body(get, listen):
+@pytest.mark.parametrize("pause", [0, 0.1])
+def test_a_reset_is_not_the_end_of_a_body(get, listen, pause):
     def talk(server, connection):
         server.read_head(connection)
         connection.sendall(OK + b"\r\npage")
-        time.sleep(0.1)
+        time.sleep(pause)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         connection.close()
 
@@ -166,9 +168,10 @@ def test_a_reset_is_not_the_end_of_a_body(get, listen):
 
 
 @pytest.mark.parametrize("pause", [0, 0.05])
-def test_broken_chunks_are_flagged(get, raw, pause):
+def test_broken_chunks_are_flagged(protocol, raw, pause):
+    get = protocol(settings={"http.timeout": 0})  # silence would give the same flag
     pieces = [CHUNKED + b"4\r\npage\r\n", b"zz\r\n"]
-    response = get(raw(slowly(pieces, pause) if pause else b"".join(pieces)).url, deadline=3)
+    response = get(raw(slowly(pieces, pause) if pause else b"".join(pieces)).url)
     assert (response.body, response.truncated) == (b"page", "disconnect")
 
 
@@ -178,10 +181,19 @@ def test_broken_chunks_are_flagged(get, raw, pause):
 )
 @pytest.mark.parametrize("first", [PAGE, CHUNKED + b"4\r\npage\r\n0\r\n\r\n"], ids=["length", "chunks"])
 def test_a_surplus_is_never_the_next_answer(get, raw, first, surplus, late):
-    server = raw(slowly([first, surplus], 0.02) if late else first + surplus, PAGE)
+    answered = threading.Event()
+
+    def afterwards():
+        yield first
+        answered.wait()
+        yield surplus
+
+    server = raw(afterwards() if late else first + surplus, PAGE)
     response = get(server.url)
     assert (response.body, response.truncated) == (b"page", None)
-    get.idle(0.15 if late else 0)
+    answered.set()
+    if late:
+        get.until(server.hung_up.is_set)
     assert get(server.url).body == b"page"
     assert server.connections == 2
 
@@ -191,8 +203,7 @@ def test_an_endless_body_is_cut_and_hung_up_on(get, raw, head, piece):
     server = raw(itertools.chain([head], itertools.repeat(piece)))
     response = get(server.url, max_bytes=1_500_000)
     assert (response.body, response.truncated) == (b"x" * 1_500_000, "length")
-    get.idle(0)
-    assert server.hung_up.wait(5)
+    get.until(server.hung_up.is_set)
 
 
 @pytest.mark.parametrize(("limit", "truncated"), [(4, None), (3, "length"), (0, "length")])
@@ -203,25 +214,26 @@ def test_a_body_of_just_the_limit_is_whole(get, raw, limit, truncated):
 
 @pytest.mark.parametrize("start", [OK, OK + b"\r\n"], ids=["head", "body"])
 def test_cancelling_a_slow_drip_closes_the_connection(protocol, raw, start):
-    get = protocol(settings={"http.timeout": 400})
-    server = raw(slowly(itertools.chain([start], itertools.repeat(b"x")), 0.02), PAGE)
-    with pytest.raises(TimeoutError):
-        get(server.url, deadline=0.6)
+    """It drips for longer than `http.timeout`, which is only about silence."""
+    get, sent = protocol(settings={"http.timeout": 3000}), []
+    drops = (sent.append(1) or b"x" for _ in itertools.count())
+    server = raw(slowly(itertools.chain([start], drops), 0.1), PAGE)
+    get.cancel_when(lambda: len(sent) > 35, server.url)
     assert get(server.url).body == b"page"
-    assert server.hung_up.wait(5)
+    get.until(server.hung_up.is_set)
 
 
 def test_silence_times_out(protocol, raw):
     get = protocol(settings={"http.timeout": 200})
-    server = raw(b"", OK, PAGE[:-2])
-    assert failure(get, server.url) == failure(get, server.url) == ("timed out", True)
-    assert get(server.url).truncated == "disconnect"
+    assert failure(get, raw(b"").url) == failure(get, raw(OK).url) == ("timed out", True)
+    get = protocol(settings={"http.timeout": 3000})  # here the head must arrive in time
+    assert get(raw(PAGE[:-2]).url).truncated == "disconnect"
 
 
 def test_an_idle_connection_that_the_server_closed_is_not_used(get, raw):
     server = raw([PAGE, None], PAGE)
     get(server.url)
-    get.idle()
+    get.until(server.hung_up.is_set)
     assert get(server.url).body == b"page"
 
 
