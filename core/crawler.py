@@ -102,9 +102,15 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
 
         return inject(self.context, seeds, Injection(overwrite, update, filter, normalize))
 
-    def rounds(self, count: int | None = None, *, refresh: bool = False) -> Iterator[RoundReport]:
-        """Run up to `count` rounds, or until nothing is due. `refresh` makes every known URL due."""
-        self._runs.add(run := self._rounds(count, refresh))
+    def rounds(
+        self, count: int | None = None, *, refresh: bool = False, overlap: bool = False
+    ) -> Iterator[RoundReport]:
+        """Run up to `count` rounds, or until nothing is due. `refresh` makes every known URL due.
+
+        With `overlap` a round's pages are indexed while the next one fetches, which is faster, and so
+        they cannot be searched yet when its report is given.
+        """
+        self._runs.add(run := self._rounds(count, refresh, overlap))
         return run
 
     def crawl(
@@ -114,7 +120,7 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         self.context.warm()
         if seeds:
             self.inject(seeds)
-        return list(self.rounds(rounds, refresh=refresh))
+        return list(self.rounds(rounds, refresh=refresh, overlap=True))
 
     def stop(self) -> None:
         """End the run, from any thread. The round under way keeps what it has fetched; the rest stays due."""
@@ -274,7 +280,7 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
 
         return explain(self.context, url)
 
-    def _rounds(self, count: int | None, refresh: bool) -> Generator[RoundReport]:
+    def _rounds(self, count: int | None, refresh: bool, overlap: bool) -> Generator[RoundReport]:
         self.context.warm()
         from .outlets import outlets
         from .steps.crawl import Crawl
@@ -283,7 +289,7 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
             log.warning("The conf folder brings back Nutch's defaults: %s", "; ".join(lossy))
         self.context.runtime.service(outlets)
         self._refilter_if_configured()
-        crawl = Crawl(self.context, count, refresh=refresh)
+        crawl = Crawl(self.context, count, refresh=refresh, overlap=overlap)
         with closing(crawl.run()) as reports:
             yield from reports
         self.owed = crawl.owed

@@ -186,3 +186,14 @@ def test_fetching_stops_when_parsing_needs_the_time_that_is_left(serve, crawl):
     settings = {"dag.engine": "local", "dag.workers": 1, "fetcher.server.delay": 0.05, "crawl.max.time": 11}
     crawler = crawl(*map(site.url, site.pages), settings=settings, plugins=[Slow])
     assert len(list(crawler.pages())) == sum(report.fetched for report in crawler.reports) < 150
+
+
+def test_indexing_beside_the_next_fetch_gives_the_same_index(serve, tmp_path):
+    site, found = serve(PAGES), {}
+    for overlap in (False, True):
+        with Crawler(tmp_path / str(overlap), settings=QUICK | {"dag.engine": "inline"}) as crawler:
+            crawler.inject([site.url()])
+            sizes = [done.counters.value("indexer", "indexed") for done in crawler.rounds(3, overlap=overlap)]
+            found[overlap] = [(hit.url, hit.score) for hit in crawler.search("chapter")]
+        assert sizes == ([0, 1, 2] if overlap else [1, 2, 1])
+    assert found[True] == found[False] != []

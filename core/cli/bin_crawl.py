@@ -54,7 +54,8 @@ def run_rounds(crawler: "Crawler", options: Namespace) -> Iterator[RoundReport]:
         # Sitemaps are read between runs, so each round that wants them is a run of its own.
         wanted = min(left, 1) if sitemaps == "always" else left
         done = 0
-        for report in crawler.rounds(None if math.isinf(wanted) else int(wanted), refresh=refresh):
+        count = None if math.isinf(wanted) else int(wanted)
+        for report in crawler.rounds(count, refresh=refresh, overlap=True):
             done += 1
             yield report
             if options.hostdbupdate:

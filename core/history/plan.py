@@ -76,7 +76,8 @@ def plan(context: Context) -> Plan:
     stores.db.state["roots"] = {"mode": context.conf.get_choice("crawl.scope")}
     segment = new_segment(context, stores.db)
     indexing = Indexing(context.folders) if context.conf.get_bool("crawl.index") else None
-    dag = round_dag(context, stores, Fetching(segment.folder), segment, Selection(), indexing, {})
+    fetching = Fetching(segment.folder)
+    dag = round_dag(context, stores, fetching, segment, Selection(), indexing, {}, index_first=True)
     vertices = {}
     for name, tasks in dag.verify().items():
         is_pipelined = any(edge.pipelined for edge in dag.edges if edge.target == name)

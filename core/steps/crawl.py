@@ -28,13 +28,20 @@ _SHORT_BACKLOG_SECONDS = 2.0
 
 class Crawl:
     def __init__(
-        self, context: Context, rounds: int | None, *, refresh: bool, only_sitemaps: bool = False
+        self,
+        context: Context,
+        rounds: int | None,
+        *,
+        refresh: bool,
+        overlap: bool = False,
+        only_sitemaps: bool = False,
     ) -> None:
         self.owed: dict[str, int] = {}
         """By reason, the URLs that the latest look at the crawl database left for later."""
         self._context = context
         self._rounds = math.inf if rounds is None or rounds < 0 else rounds
         self._refresh = refresh
+        self._overlap = overlap
         self._only_sitemaps = only_sitemaps
         self._max_pages = context.conf.get_limit("crawl.max.pages")
         self._ends_at = time.time() + context.conf.get_limit("crawl.max.time")
@@ -167,12 +174,22 @@ class Crawl:
         ends_at = min(box_ends_at, self._ends_at)
         fetching = Fetching(segment.folder, stores.db.folder, ends_at, not is_last, stores.hosts.folder)
         number = len({*stores.db.applied, segment.name})
-        indexing = Indexing(context.folders, settle=number % _SETTLE_EVERY == 0) if self._indexes else None
+        index_first = self._overlap and not segment.exists
+        settle = (number - index_first) % _SETTLE_EVERY == 0
+        indexing = Indexing(context.folders, settle=settle) if self._indexes else None
         stores.make_room(context, int(min(selection.top_n, stores.db.state["waiting"])))
         earlier, failed = segment.counters(), set(self._index_failures)
-        run = context.run(
-            round_dag(context, stores, fetching, segment, selection, indexing, self._index_failures)
+        dag = round_dag(
+            context,
+            stores,
+            fetching,
+            segment,
+            selection,
+            indexing,
+            self._index_failures,
+            index_first=index_first,
         )
+        run = context.run(dag)
         if failures := [failure for failure in self._index_failures.items() if failure[0] not in failed]:
             log.warning("%s", describe_failures(failures))
         stores.sweep()

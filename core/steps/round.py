@@ -11,7 +11,7 @@ from cobnut.core.store.linkdb import LinkDb
 from cobnut.core.store.manifest import require_own_place
 from cobnut.core.store.segment import Segment
 from cobnut.core.store.table import Table
-from cobnut.extension_points import DAG, Counters, StoreError
+from cobnut.extension_points import DAG, Counters, Edge, Movement, StoreError
 
 from .compact import add_compact
 from .context import Context
@@ -69,14 +69,21 @@ def round_dag(
     selection: Selection,
     indexing: Indexing | None,
     index_failures: dict[str, str],
+    *,
+    index_first: bool = False,
 ) -> DAG:
-    """What remains to be done for a segment: everything, if it does not exist yet."""
+    """What remains to be done for a segment: everything, if it does not exist yet.
+
+    With `index_first`, for a new segment, the earlier rounds are indexed while this one fetches.
+    """
     dag, state = DAG(f"round {segment.name}"), segment.state
     will_parse = context.conf.get_bool("crawl.parse") and not state["parsed"]
     if not segment.exists:
         add_generate(context, dag, stores.db, [segment], selection, starts=1)
     if not state["fetched"]:
         add_fetch(context, dag, segment, fetching)
+    if indexing and index_first:
+        add_index(context, dag, indexing, index_failures)
     add_parse(context, dag, segment, Parsing(segment.folder, will_parse))
     if will_parse or stores.db.owes(segment):
         add_updatedb(context, dag, Update(stores.db, segment))
@@ -86,7 +93,10 @@ def round_dag(
         add_updatehostdb(dag, stores.hosts, segment)
     add_compact(dag, segment)
     add_dedup(dag, stores.db, Dedup.of(context))
-    if indexing:
+    if indexing and index_first:  # it must not delay the fetch, nor see half of this round's changes
+        order = [("generate", "index"), ("index", "updatedb"), ("index", "invertlinks")]
+        dag.add(*(Edge(*pair, Movement.BROADCAST, channel="done") for pair in order))
+    elif indexing:
         add_index(context, dag, indexing, index_failures)
     context.runtime.registry.manager.hook.cobnut_extend_round(
         dag=dag, conf=context.conf, folder=str(context.folders.root)
