@@ -7,7 +7,7 @@ when the URL lacks text that it requires, and a large batch is searched by Polar
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import groupby
 from operator import itemgetter
@@ -51,7 +51,7 @@ class Pattern:
         if tree is None:
             tree = _parse(self.compiled.pattern) or ()
         self.ways = _ways(tree)
-        """A URL that matches holds, in lower case, all the texts of at least one of these sets."""
+        """A URL that matches holds, with its case folded, all the texts of at least one of these sets."""
         self.required = max(sorted(set.intersection(*self.ways)), key=len, default="")
 
     @cached_property
@@ -111,8 +111,8 @@ def _choices(nodes: Any) -> Iterator[list[set[str]]]:
     """The ways to match each part of a sequence that requires some text."""
     for kind, run in groupby(nodes, itemgetter(0)):
         values = [value for _, value in run]
-        if kind is _parser.LITERAL and max(values) < 128:
-            yield [{bytes(values).decode().lower()}]
+        if kind is _parser.LITERAL:
+            yield [{"".join(map(chr, values)).casefold()}]
         elif kind is _parser.SUBPATTERN:
             yield from (_ways(inner) for *_, inner in values)
         elif kind is _parser.MAX_REPEAT:
@@ -126,7 +126,7 @@ class PatternList:
 
     def __init__(self, patterns: Sequence[Pattern]) -> None:
         self.patterns = patterns
-        self._by_key: defaultdict[str, list[int]] = defaultdict(list)
+        self._by_key: defaultdict[str, list[tuple[int, set[str]]]] = defaultdict(list)
         self._unkeyed = list(range(len(patterns))) if len(patterns) <= _FEW_PATTERNS else self._file_by_key()
 
     def _file_by_key(self) -> list[int]:
@@ -134,30 +134,38 @@ class PatternList:
         keys = [[_keys(*way) for way in pattern.ways] for pattern in self.patterns]
         uses = Counter(key for ways in keys for way in ways for key in way)
         for position, ways in enumerate(keys):
-            for way in ways if all(ways) else ():
-                self._by_key[min(way, key=uses.__getitem__)].append(position)
+            for way, texts in zip(ways, self.patterns[position].ways, strict=True) if all(ways) else ():
+                self._by_key[min(way, key=uses.__getitem__)].append((position, texts))
         return [position for position, ways in enumerate(keys) if not all(ways)]
 
     def first_match(self, url: str, start: int = 0) -> int:
         """The position of the first pattern from `start` on that is found in the URL."""
-        lowered, positions = url.lower(), self._unkeyed
-        if self._by_key:
-            filed = map(self._by_key.__getitem__, self._by_key.keys() & _keys(lowered))
-            positions = sorted(set(positions).union(*filed))
-        for position in positions:
+        return self._first(url, self._by_key.keys() & _keys(url.casefold()) if self._by_key else (), start)
+
+    def _first(self, url: str, keys: Iterable[str], start: int = 0) -> int:
+        """`first_match`, given the keys that the URL holds."""
+        holds = url.casefold().__contains__
+        filed = {position for key in keys for position, texts in self._by_key[key] if all(map(holds, texts))}
+        for position in sorted(filed.union(self._unkeyed)) if filed else self._unkeyed:
             pattern = self.patterns[position]
-            if position >= start and pattern.required in lowered and pattern.finds(url):
+            if position >= start and holds(pattern.required) and pattern.finds(url):
                 return position
         return len(self.patterns)
 
     def first_matches(self, urls: Sequence[str]) -> list[int]:
         """`first_match` for each URL."""
-        if len(urls) < _LARGE_BATCH or len(self.patterns) > _MOST_PATTERNS_FOR_POLARS:
+        if len(urls) < _LARGE_BATCH:
             return list(map(self.first_match, urls))
         import polars as pl
 
         plain = urls if all(map(str.isascii, urls)) else [url if url.isascii() else "\n" for url in urls]
-        guesses = pl.DataFrame({"url": plain}, {"url": pl.String}).select(self._guess).to_series()
+        texts = pl.Series("url", plain, pl.String)
+        if len(self.patterns) > _MOST_PATTERNS_FOR_POLARS:
+            keys = pl.Series([list(self._by_key)], dtype=pl.List(pl.String))
+            held = texts.str.to_lowercase().str.extract_many(keys, overlapping=True)
+            pairs = zip(urls, held.to_list(), strict=True)
+            return [self._first(url, own) if url.isascii() else self.first_match(url) for url, own in pairs]
+        guesses = texts.to_frame().select(self._guess).to_series()
         positions: list[int] = guesses.to_list()
         for row in (guesses < 0).arg_true():
             positions[row] = self.first_match(urls[row], ~positions[row])
