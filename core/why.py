@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 import polars as pl
 
-from cobnut.extension_points import CobnutError, Status, origin_of
+from cobnut.extension_points import CobnutError, Configuration, Status, origin_of
 
 from .calls import PluginFailure
 from .fetching.policy import robot_names
@@ -149,7 +149,13 @@ def _normalize(context: Context, found: Explanation) -> str | None:
         if steps.refusals:
             break
     found.url, refusal = gate.admit([found.url], "outlink", filter=False)[0]
-    return refusal
+    return refusal and gate.explained(found.url, refusal)
+
+
+def trap_findings(db: CrawlDb, conf: Configuration) -> pl.DataFrame:
+    """Those that the rounds go by. A large database keeps its last survey, which read every row."""
+    kept = db.state["traps"]
+    return db.folder.scan(kept["file"]).collect() if kept else large_families(db.scan_all(), conf)
 
 
 def _refusals(context: Context, db: CrawlDb, url: str, rows: pl.DataFrame) -> list[str]:
@@ -165,7 +171,7 @@ def _refusals(context: Context, db: CrawlDb, url: str, rows: pl.DataFrame) -> li
     if conf.get_bool("crawl.traps"):
         reasons.append(path_trap(url, conf.get_int("crawl.traps.repeats.max")))
         if (waiting := rows.drop_nulls("found_in")).height:
-            reasons.extend(trap_reasons(waiting, large_families(db.scan_all(), conf), conf)["trap"])
+            reasons.extend(trap_reasons(waiting, trap_findings(db, conf), conf)["trap"])
     if 0 <= (most := db.state["max_depth"]) < rows["depth"].sum() and not rows["fetched_at"].sum():
         reasons.append(f"deeper than {most} (crawl.max.depth)")
     return list(filter(None, reasons))

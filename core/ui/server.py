@@ -149,7 +149,9 @@ class Server:
 
     def _page(self, name: str, request: web.Request) -> web.Response:
         view: Callable[[Query], Data] = getattr(self._views, name)
-        return self._response(request, name, view(Query(request.query)))
+        query = Query(request.query)
+        is_blank_form = request.path == "/url" and "url" not in query
+        return self._response(request, name, {} if is_blank_form else view(query))
 
     def _problem(self, request: web.Request, status: int, message: str) -> web.Response:
         name = "search" if request.path == "/search" else "problem"

@@ -13,7 +13,8 @@ from cobnut.core.store.hostdb import HostDb
 from cobnut.core.store.layout import CrawlFolders
 from cobnut.core.store.linkdb import LinkDb
 from cobnut.core.store.segment import IS_RESULT, Segment, now_ms
-from cobnut.core.traps import large_families, trap_reasons
+from cobnut.core.traps import trap_reasons
+from cobnut.core.why import trap_findings
 from cobnut.extension_points import Configuration, Status
 
 EXAMPLES = 3
@@ -34,7 +35,8 @@ class Census:
 
 def census(folder: Folder, conf: Configuration) -> Census:
     with folder.pinned():
-        rows, now = CrawlDb(folder).scan_all(), now_ms()
+        db, now = CrawlDb(folder), now_ms()
+        rows = db.scan_all()
         horizon = pl.coalesce(
             *(pl.when(pl.col("due") <= now + s * 1000).then(n) for n, s in enumerate(_HORIZONS.values())),
             len(_HORIZONS),
@@ -48,7 +50,7 @@ def census(folder: Folder, conf: Configuration) -> Census:
                 rows.filter(is_broken).select("url", "code", "reason", "found_on").sort("url"),
             ]
         )
-        families = large_families(rows, conf)
+        families = trap_findings(db, conf)
         linked = rows.select("url", "origin", "found_in").drop_nulls("found_in")
         waiting = (linked if families.height and conf.get_bool("crawl.traps") else linked.clear()).collect()
         trapped = trap_reasons(waiting, families, conf).join(waiting.select("url", "origin"), on="url")

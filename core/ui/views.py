@@ -153,7 +153,7 @@ class Views:
 
     def url(self, query: Query) -> Data:
         if "url" not in query:
-            return {}
+            raise ConfigError("give the URL to look up, as the parameter url")
         if not CrawlDb(self._folders.crawldb).exists:
             raise NotFound("There is no crawl here yet, so nothing is known of any URL.")
         with self._explaining:  # plugins need not be safe for threads

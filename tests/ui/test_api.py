@@ -1,3 +1,4 @@
+import itertools
 import re
 import signal
 import socket
@@ -115,6 +116,13 @@ def test_a_bad_request_is_told_why(crawled, path, status, words):
     assert words in page.text and words in data.json()["error"]
 
 
+@pytest.mark.parametrize("query", ["", "?url=+"])
+def test_a_lookup_without_a_url_is_a_form_or_an_error(crawled, query):
+    assert "Enter any URL" in crawled.client.get(f"/url{query}").text
+    answer = crawled.client.get(f"/api/url{query}")
+    assert answer.status_code == 400 and "parameter url" in answer.json()["error"]
+
+
 @pytest.mark.parametrize(
     "text", ["%00", "%ff%fe", "%ed%a0%80", "%22", "(", "a%0d%0ab", "%23", "http://[", "x" * 20_000], ids=len
 )
@@ -194,11 +202,24 @@ def test_a_port_that_is_taken(tmp_path):
         assert first.url != second.url
 
 
-def test_a_damaged_crawl_is_named(crawl, serve, tmp_path):
-    crawler = crawl(serve({"/": html("home")}).url())
-    for file in (tmp_path / "crawl/crawldb").glob("rows*"):
-        file.write_text("damaged")
+def test_a_large_crawl_is_not_surveyed_for_traps_again(crawl, serve, monkeypatch):
+    monkeypatch.setattr("cobnut.core.steps.select._LARGE_ROWS", 0)
+    numbers = itertools.count()
+    site = serve({"*": lambda _: html("same", "words", f"/page?n={next(numbers)}")})
+    crawler = crawl(site.url(), settings={"crawl.traps.identical.levels": 5}, rounds=30)
+    (waiting,) = (datum.url for datum in crawler.urls() if not datum.fetched_at)
+    monkeypatch.delattr("cobnut.core.why.large_families")
     with crawler.ui(0) as server:
+        assert get(server.url + "api/hosts").json()["rows"][0]["traps"] == 1
+        assert "trap" in get(server.url + "api/url", params={"url": waiting}).json()["summary"]
+
+
+def test_a_damaged_crawl_is_named(crawl, serve, tmp_path):
+    crawl(serve({"/": html("home")}).url())
+    moved = (tmp_path / "crawl").rename(tmp_path / "moved")  # this process remembers the files that it read
+    for file in (moved / "crawldb").glob("rows*"):
+        file.write_text("damaged")
+    with Crawler(moved).ui(0) as server:
         assert "damaged or missing" in get(server.url).text
         assert get(server.url + "runs").status_code == 200
 
