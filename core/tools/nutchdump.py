@@ -219,27 +219,30 @@ def read(
     name: str, lines: Sequence[str], first: int, zone: tzinfo | None, *, has_nuls: bool
 ) -> tuple[pl.DataFrame, list[Remark]]:
     """The records, with their line numbers, and the lines that are not records."""
-    records: list[tuple[int, dict[str, Any]]] = []
-    tabular: list[dict[str, Any]] = []
     bad: list[Remark] = []
-    for number, line in _records(lines, first):
-        try:
-            if line.startswith("{"):
-                records.append((number, orjson.loads(line)))
-            elif not _HEADER.match(line):
-                tabular.append(_from_csv(line))
-                records.append((number, tabular[-1]))
-            elif re.findall(r"\w+", line.lower()) != re.findall(r"\w+", CSV_HEADER.lower()):
-                raise ConfigError(f"{name}:{number}: expected Nutch's columns: {CSV_HEADER.strip()}")
-        except orjson.JSONDecodeError:
-            bad.append((number, "it is not one whole JSON object"))
-        except (ValueError, csv.Error) as error:
-            bad.append((number, str(error)))
-    urls = _without_stale_bytes([record["url"] for record in tabular], has_nuls=has_nuls)
-    for record, url in zip(tabular, urls, strict=True):
-        record["url"] = url or _UNSURE
+
+    def decoded() -> Iterator[tuple[int, dict[str, Any]]]:
+        """JSON comes at once, so that its dictionaries never pile up. CSV waits to be mended."""
+        tabular = {}
+        for number, line in _records(lines, first):
+            try:
+                if line.startswith("{"):
+                    yield number, orjson.loads(line)
+                elif not _HEADER.match(line):
+                    tabular[number] = _from_csv(line)
+                elif re.findall(r"\w+", line.lower()) != re.findall(r"\w+", CSV_HEADER.lower()):
+                    raise ConfigError(f"{name}:{number}: expected Nutch's columns: {CSV_HEADER.strip()}")
+            except orjson.JSONDecodeError:
+                bad.append((number, "it is not one whole JSON object"))
+            except (ValueError, csv.Error) as error:
+                bad.append((number, str(error)))
+        urls = _without_stale_bytes([record["url"] for record in tabular.values()], has_nuls=has_nuls)
+        for (number, record), url in zip(tabular.items(), urls, strict=True):
+            record["url"] = url or _UNSURE
+            yield number, record
+
     rows = []
-    for number, record in records:
+    for number, record in decoded():
         try:
             if record["url"] is _UNSURE:
                 raise ValueError(_UNSURE)
@@ -253,4 +256,4 @@ def read(
                 f"{name}:{number}: the time zone {error} is ambiguous or unknown; "
                 "name that of Nutch's machine, as in -timezone Asia/Kolkata"
             ) from None
-    return pl.DataFrame(list(zip(*rows, strict=True)), RECORDS, orient="col"), sorted(bad)
+    return pl.DataFrame(list(zip(*sorted(rows), strict=True)), RECORDS, orient="col"), sorted(bad)

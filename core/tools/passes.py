@@ -1,5 +1,6 @@
 """What the tools that pass over a whole database share: opening, running, and writing what comes of it."""
 
+import io
 import logging
 import os
 import pickle
@@ -163,7 +164,9 @@ def summarize(
 
 
 def as_bytes(texts: pl.Series) -> bytes:
-    return bytes(texts.str.join().cast(pl.Binary).item())
+    joined = io.BytesIO()  # `str.join` would copy it all three times
+    texts.to_frame().write_csv(joined, include_header=False, line_terminator="", quote_style="never")
+    return joined.getvalue()
 
 
 def write_text(output: Location, name: str, pieces: Iterable[bytes]) -> None:

@@ -52,11 +52,7 @@ def _domain(origin: str) -> str:
 
 
 def _sites(urls: pl.Series, *, by_domain: bool = True) -> pl.Series:
-    distinct = urls.unique()
-    origins = pl.select(origin_of(pl.lit(distinct))).to_series()
-    return urls.replace_strict(
-        distinct, mapped(origins, _domain if by_domain else host_of), return_dtype=pl.String
-    )
+    return mapped(pl.select(origin_of(pl.lit(urls))).to_series(), _domain if by_domain else host_of)
 
 
 def _is_counted(conf: Configuration, links: pl.DataFrame, here: str, there: str) -> pl.Series:

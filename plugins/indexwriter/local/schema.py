@@ -37,7 +37,9 @@ def spaced(text: str) -> str:
     # Most such text is ASCII but for a few marks, and dropping bytes is ten times as fast as a pattern.
     if not re.search(_UNSPACED, text.encode().translate(None, _ASCII).decode()):
         return text
-    return re.sub(_UNSPACED, lambda run: GAP + GAP.join(run[0]) + GAP, text)
+    pieces = re.split(f"({_UNSPACED})", text)
+    pieces[1::2] = map(GAP.join, pieces[1::2])
+    return GAP.join(pieces)
 
 
 @cache
