@@ -194,6 +194,6 @@ def test_indexing_beside_the_next_fetch_gives_the_same_index(serve, tmp_path):
         with Crawler(tmp_path / str(overlap), settings=QUICK | {"dag.engine": "inline"}) as crawler:
             crawler.inject([site.url()])
             sizes = [done.counters.value("indexer", "indexed") for done in crawler.rounds(3, overlap=overlap)]
-            found[overlap] = [(hit.url, hit.score) for hit in crawler.search("chapter")]
+            found[overlap] = [{hit.url for hit in crawler.search(word)} for word in ("chapter", "orchard")]
         assert sizes == ([0, 1, 2] if overlap else [1, 2, 1])
-    assert found[True] == found[False] != []
+    assert found[True] == found[False] and all(found[True])
