@@ -59,10 +59,10 @@ class Fetcher:
         self._loop.call_soon(self._client.open)
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
-    def start(self, job: Job, part_records: int) -> Future[None]:
+    def start(self, job: Job) -> Future[None]:
         """Begin a round. Take its records from `outbox` until that says there are no more."""
         attended = threading.Event()
-        finished = self._submit(self._run(job, part_records, attended))
+        finished = self._submit(self._run(job, attended))
         attended.wait()
         return finished
 
@@ -75,8 +75,8 @@ class Fetcher:
     def _submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
 
-    async def _run(self, job: Job, part_records: int, attended: threading.Event) -> None:
-        waiting = self.outbox.attend(part_records)
+    async def _run(self, job: Job, attended: threading.Event) -> None:
+        waiting = self.outbox.attend()
         attended.set()  # at once, since a full outbox blocks this loop until the task takes from it
         try:
             await self._load(job, waiting)

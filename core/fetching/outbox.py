@@ -26,10 +26,10 @@ class Outbox:
                 self._changed.notify_all()
             self._changed.wait_for(lambda: self._bytes < _FULL_BYTES or not self._attended)
 
-    def attend(self, part_records: int) -> set[str]:
-        """Start taking parts of this many records. Returns the URLs that have waited since the last task."""
+    def attend(self) -> set[str]:
+        """Start taking parts. Returns the URLs that have waited since the last task."""
         with self._changed:
-            self._attended, self._part_records = True, part_records
+            self._attended = True
             return {record["url"] for record in self._records if record["final"]}
 
     def leave(self) -> None:
@@ -37,12 +37,13 @@ class Outbox:
             self._attended = False
             self._changed.notify_all()
 
-    def take(self, seconds: float) -> tuple[list[Record], bool]:
-        """A part's worth of records, or what has come within `seconds`; and whether more are to come."""
+    def take(self, most: int, seconds: float) -> tuple[list[Record], bool]:
+        """A part of `most` records, or what has come within `seconds`; and whether more are to come."""
         with self._changed:
+            self._part_records = most
             self._changed.wait_for(lambda: self._is_ripe() or not self._attended, seconds)
             count = size = 0
-            for record in self._records[: 2 * self._part_records]:
+            for record in self._records[:most]:
                 if size >= PART_BYTES:
                     break
                 count, size = count + 1, size + record["size"]

@@ -38,6 +38,7 @@ from .roots import Scopes
 log = logging.getLogger("cobnut")
 
 _PART_SECONDS = 1.0
+_FEWEST_RECORDS, _MOST_RECORDS = 16, 400
 
 
 @attrs.frozen
@@ -58,11 +59,11 @@ class Fetching:
         runtime: Runtime = task.shared
         fetcher = runtime.service(Fetcher)
         job = self._job(task, Segment(self.segment))
-        # Even a short list is cut into several parts, so that parsing starts early and on every core.
-        finished = fetcher.start(job, min(max(len(job.rows) // 6, 8), 250))
-        more, is_fruitful = True, False
+        finished = fetcher.start(job)
+        more, is_fruitful, done = True, False, 0
         while more:
-            taken, more = fetcher.outbox.take(_PART_SECONDS)
+            taken, more = fetcher.outbox.take(_part_size(done, len(job.rows) - done), _PART_SECONDS)
+            done += len(taken)
             task.guard(None)
             if taken:
                 records.count(taken, task.counters)
@@ -115,6 +116,12 @@ class Fetching:
         hosts = HostDb(self.hostdb).lookup(pl.Series(list(map(origin_of, urls))))
         resting = set(hosts.filter(pl.max_horizontal("rest_until", "off_until") > now_ms())["origin"])
         return statuses | {url: Status.UNFETCHED for url in urls if origin_of(url) in resting}
+
+
+def _part_size(done: int, left: int) -> int:
+    """Small at first, so that parsing starts early, and at the end, so that all cores finish together."""
+    left = abs(left)  # redirects and retries take a task past the end of its list
+    return max(min(2 * done, left // 3, _MOST_RECORDS), _FEWEST_RECORDS)
 
 
 class _FirstTask:
