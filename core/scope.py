@@ -43,6 +43,7 @@ class Scope:
         self._any_address = conf.get_bool("fetcher.private.addresses.allow")
         self._roots = roots
         self._prefixes: dict[str, tuple[str, ...]] = {}
+        self._whole: set[str] = set()
         if roots is None:
             return
         roots = roots.filter(pl.col("seed") | (pl.col("site") != ""))  # no redirect opens a folder on disk
@@ -50,20 +51,19 @@ class Scope:
         for site, prefixes in roots.filter(~is_whole).group_by("site").agg("prefix").iter_rows():
             self._prefixes[site] = tuple(prefixes)
         sites = roots.filter(is_whole)["site"].to_list()
-        self._prefixes |= dict.fromkeys(map(self._key, sites) if mode == "domain" else sites, ("",))
+        self._whole = set(map(self._key, sites) if mode == "domain" else sites)
 
     def refusal(self, url: str) -> str | None:
         """Why the URL is outside the crawl, or None if it is inside."""
         if url.startswith("file:"):
-            inside = self._any_file or path_of(url).startswith(self._prefixes.get(site_of(url), ()))
-            return None if inside else OUTSIDE_FOLDER
-        if self.mode == "any":
-            return None
-        prefixes = self._prefixes.get(self._key(site_of(url)), ())
-        return None if prefixes == ("",) or path_of(url).startswith(prefixes) else OUT_OF_SCOPE
+            return None if self._any_file or self._holds(site_of(url), url) else OUTSIDE_FOLDER
+        return None if self.mode == "any" or self._holds(self._key(site_of(url)), url) else OUT_OF_SCOPE
+
+    def _holds(self, key: str, url: str) -> bool:
+        return key in self._whole or path_of(url).startswith(self._prefixes.get(key, ()))
 
     def has_site(self, url: str) -> bool:
-        return self.mode == "any" or self._key(site_of(url)) in self._prefixes
+        return self.mode == "any" or (key := self._key(site_of(url))) in self._whole or key in self._prefixes
 
     def shares_root(self, start: str, url: str) -> bool:
         """Whether `url` would be inside, were `start` a seed."""

@@ -25,6 +25,7 @@ names = st.sampled_from([f"http://h/{number}" for number in range(12)])
 def _keep_small_deltas():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(table, "_ALWAYS_MERGED_ROWS", 0)
+        patch.setattr(table, "_FEW_VALUES", 3)
         yield
 
 
@@ -56,7 +57,8 @@ def test_the_crawl_database_is_a_dictionary(batches, split_at):
             found = reader.lookup(pl.Series([*{*batch, *model}], dtype=pl.String))
             assert dict(found.select("url", "depth").rows()) == model
             for partition in range(db.partitions):
-                live = reader.scan(partition, places=True).collect().reverse()
+                live = reader.columns(partition, "url", "depth").reverse()
+                assert live["url"].reverse().equals(reader.scan(partition).collect()["url"])
                 assert reader.at(partition, live[table.PLACE], ["url", "depth"]).equals(live["url", "depth"])
             # The files of the last commit hold its rows, and none that are out of date.
             recent = dict(reader.scan_all(since).select("url", "depth").collect().rows())
@@ -92,9 +94,10 @@ def test_a_page_fetched_anew_replaces_its_links(rounds, split_at):
             assert sorted(links.scan_all().select("source", "target").collect().rows()) == expected
             targets = pl.Series([f"http://h/{number}" for number in range(12)])
             assert sorted(links.inlinks(targets)["source", "target"].rows()) == expected
-            retitled = {t for n in range(links.partitions) for t in links.retitled_since(n, now - 1)}
-            assert lost | (set().union(*pages.values()) - seen) <= retitled <= lost.union(*pages.values())
-            seen.update(*pages.values())
+            retitled = set(links.retitled(targets, now - 1))
+            assert lost | (set().union(*pages.values()) - {target for _, target in seen}) <= retitled
+            seen.update(expected)
+            assert retitled <= {target for source, target in seen if source in pages}
 
 
 @seeded

@@ -42,7 +42,7 @@ from .context import Context
 
 log = logging.getLogger("cobnut")
 
-_PAGES_AT_ONCE = 5000
+_PAGES_AT_ONCE, _LINKS_AT_ONCE = 5000, 2_000_000
 
 
 @attrs.frozen
@@ -83,7 +83,7 @@ class Indexing:
             removed = removed.join(db.lookup(removed["url"]).filter(IS_INDEXED), on="url", how="anti")
             changes = pl.concat([removed.with_columns(is_indexed=False), changes], how="diagonal")
         try:
-            cursor, refused = self._deliver(task, outlet, cursor, changes, links)
+            cursor, refused = self._deliver(task, outlet, cursor, changes, db, links)
         except _OutletFailed as failure:
             for name in ("indexed", "deleted"):
                 task.counters.get("indexer", {}).pop(name, None)
@@ -97,16 +97,18 @@ class Indexing:
         return attrs.evolve(cursor, refused=sorted({*cursor.refused, *refused, *owed}))
 
     def _deliver(
-        self, task: Task, outlet: Outlet, cursor: Cursor, changes: pl.DataFrame, links: LinkDb
+        self, task: Task, outlet: Outlet, cursor: Cursor, changes: pl.DataFrame, db: CrawlDb, links: LinkDb
     ) -> tuple[Cursor, list[str]]:
         """Opens the outlet only if there is something to send. Returns the ids that it refused, too."""
         if changes.is_empty():
             return cursor, []
         folder = self.folders.index
+        # Each batch reads most of the link database, so batches grow with it as far as memory allows.
+        size = db.state["pages_fetched"] // max(8, links.stored_rows // _LINKS_AT_ONCE)
         with writable(folder, outlet.name, cursor.files) if folder.is_remote else nullcontext() as mirror:
             with closing(_Delivery(task, outlet, self)) as delivery:
                 delivery.open(str(mirror.path if mirror else folder))
-                for rows in changes.iter_slices(_PAGES_AT_ONCE):
+                for rows in changes.iter_slices(min(max(size, _PAGES_AT_ONCE), 10 * _PAGES_AT_ONCE)):
                     delivery.send(rows, links)
                 refused = delivery.commit()
             if mirror:
@@ -120,19 +122,21 @@ class Indexing:
         since = min(cursor.content, cursor.deletes) if self.deletes else cursor.content
         is_removed = ~IS_INDEXED & (pl.col("changed") > cursor.deletes) & self.deletes
         is_wanted = pl.col("changed") > cursor.content
+        again = pl.Series(dtype=pl.String)
         if self.segments is not None:
             is_wanted, since = is_stored_in(self.segments), 0
         elif self.settle and cursor.content:
-            again = [pl.Series([url.partition("#")[0] for url in cursor.refused], dtype=pl.String)]
-            is_removed |= ~IS_INDEXED & pl.col("url").is_in(again[0].implode())
+            is_wanted, since = is_wanted | (pl.col("rescored") > cursor.scores), min(since, cursor.scores)
+            again = pl.Series([url.partition("#")[0] for url in cursor.refused], dtype=pl.String)
             if links.generation > cursor.links and _wants(runtime, "wants_inlinks"):
-                again += [links.retitled_since(number, cursor.links) for number in range(links.partitions)]
-            urls = pl.concat(again)
-            is_wanted |= (pl.col("rescored") > cursor.scores) | pl.col("url").is_in(urls.implode())
-            since = 0 if len(urls) else min(since, cursor.scores)
+                for partition in range(db.partitions):
+                    pages = db.scan(partition).filter(IS_INDEXED).select("url").collect()
+                    again.append(links.retitled(pages["url"], cursor.links))
         elif db.state["changed"] <= since:
             since = db.generation
         rows = db.scan_all(since).filter(is_removed | (IS_INDEXED & is_wanted))
+        if len(again):
+            rows = pl.concat([rows, db.lookup(again).lazy()]).filter(pl.col("url").is_first_distinct())
         pointers = rows.select(*POINTER_COLUMNS, "children", "changed", is_indexed=IS_INDEXED)
         return pointers.collect(engine="streaming").sort("segment", "part", "url")
 

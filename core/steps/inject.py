@@ -86,7 +86,7 @@ class Injection:
 
     def merge(self, db: CrawlDb, task: Task) -> tuple[Layout, list[Remark], int]:
         runtime: Runtime = task.shared
-        seeds = task.read("seeds", _SEEDS).sort("url", maintain_order=True)  # as the table wants them
+        seeds = task.read("seeds", _SEEDS).sort("url", "chunk", "line")  # as the table wants them
         is_first = seeds["url"].ne_missing(seeds["url"].shift())
         repeats = seeds.filter(~is_first)
         task.counters.add("refused", "repeated seed", repeats.height)

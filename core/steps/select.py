@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from functools import partial
 
 import attrs
@@ -121,8 +120,8 @@ def select(db: CrawlDb, hostdb: Folder, selection: Selection, task: Task) -> int
     columns += ["origin"] * bool(resting.height) + ["url", "found_in"] * bool(families.height)
     if sum(file["rows"] for file in db.files(task.index)) <= _FEW_ROWS:
         columns += _COLUMNS
-    due, stored = selection.is_due(conf), db.scan(task.index, places=True)
-    rows = stored.select(PLACE, *dict.fromkeys(columns), is_due=due, is_failing=_IS_FAILING).collect()
+    due = selection.is_due(conf)
+    rows = db.columns(task.index, *dict.fromkeys(columns), is_due=due, is_failing=_IS_FAILING)
     failing = rows["due"].filter(rows["is_failing"] & ~rows["is_due"])
     task.counters.add("owed", "failed and to be tried again", len(failing))
     wakes = [failing.filter(failing > selection.now).min()]
@@ -140,7 +139,7 @@ def select(db: CrawlDb, hostdb: Folder, selection: Selection, task: Task) -> int
     rows = _eligible(task, _valued(task.shared, rows))
     task.counters.add("generator", "due", rows.height)
     if rows.height:
-        task.write("candidates", _best(task, db, hostdb, selection, rows)[[*_COLUMNS, "value", "most"]])
+        task.write("candidates", _best(task, db, hostdb, selection, rows).drop("share"))
     return min((wake for wake in wakes if isinstance(wake, int)), default=None)
 
 
@@ -188,37 +187,35 @@ def _best(task: Task, db: CrawlDb, hostdb: Folder, selection: Selection, rows: p
     conf: Configuration = task.shared.conf
     wanted = _share(selection.top_n * selection.segments, db.partitions)
     in_time = max(selection.seconds / delay, 1) if (delay := base_delay(conf)) else math.inf
-    chosen = pl.DataFrame()
-    for batch in _ranked(db, task.index, rows, wanted):
-        if chosen.height:
-            full = chosen.filter(pl.len().over("origin") >= pl.col("share"))
-            batch = batch.filter(~pl.col("origin").is_in(full["origin"].unique().implode()))
-        batch = _vetted(task, db, selection, batch)
+    chosen, size = pl.DataFrame(), math.ceil(min(wanted, rows.height))
+    while rows.height:
+        first = _first(rows, size)
+        batch = _vetted(task, db, selection, _with(_COLUMNS, first, db, task.index))
         most = most_urls(conf, hostdb, batch["origin"])
         shares = {n: _share(min(n * selection.segments, in_time), db.partitions) for n in most.unique()}
-        batch = batch.with_columns(most=most, share=pl.Series(map(shares.get, most), dtype=pl.Float64))
+        batch = batch.with_columns(most=most, share=most.replace_strict(shares, return_dtype=pl.Float64))
+        batch = batch[[*_COLUMNS, "value", "most", "share"]]
         chosen = pl.concat([chosen, batch]) if chosen.height else batch
         if min(shares.values(), default=math.inf) < chosen.height:
             chosen = chosen.filter(pl.int_range(pl.len()).over("origin") < pl.col("share"))
-        if chosen.height >= wanted:
+        if chosen.height >= wanted or first.height == rows.height:
             break
+        full = chosen.filter(pl.len().over("origin") >= pl.col("share"))["origin"].unique()
+        rows, size = _with(["origin"], rows, db, task.index), max(2 * size, 100)
+        rows = rows.filter(~rows[PLACE].is_in(first[PLACE].implode()) & ~rows["origin"].is_in(full.implode()))
     return chosen.head(int(min(wanted, chosen.height)))
 
 
-def _ranked(db: CrawlDb, partition: int, rows: pl.DataFrame, wanted: float) -> Iterator[pl.DataFrame]:
-    """The rows with all their columns, best first, in growing batches. The first is mostly enough."""
+def _first(rows: pl.DataFrame, count: int) -> pl.DataFrame:
+    if count < rows.height:  # a sort by one column is the quicker, and mostly leaves few rows
+        rows = rows.filter(rows["value"] >= rows["value"].top_k(count).min())
+    return rows.lazy().sort(-pl.col("value"), "depth", PLACE).head(count).collect()
 
-    def whole(some: pl.DataFrame) -> pl.DataFrame:
-        missing = [name for name in _COLUMNS if name not in some]
-        return some.hstack(db.at(partition, some[PLACE], missing)) if missing else some
 
-    order, start = [-pl.col("value"), "depth", PLACE], math.ceil(min(wanted, rows.height))
-    yield whole(rows.lazy().sort(order, nulls_last=True).head(start).collect())
-    if start < rows.height:
-        ranked, rows = rows.select(pl.arg_sort_by(order, nulls_last=True)).to_series(), whole(rows)
-    while start < rows.height:
-        yield rows[ranked.slice(start, size := max(start, 100))]
-        start += size
+def _with(columns: list[str], rows: pl.DataFrame, db: CrawlDb, partition: int) -> pl.DataFrame:
+    """Reads whichever of these columns the rows lack."""
+    missing = [name for name in columns if name not in rows]
+    return rows.hstack(db.at(partition, rows[PLACE], missing)) if missing else rows
 
 
 def _share(total: float, partitions: int) -> float:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from .table import Table
+from .table import Table, among
 
 _IS_LINK = pl.col("target").is_not_null() & pl.col("source").is_not_null()
 
@@ -33,28 +33,33 @@ class LinkDb(Table):
     def inlinks(self, targets: pl.Series) -> pl.DataFrame:
         """The links to these URLs."""
         wanted = self.by_partition(targets.to_frame("target"))
-        found = [self._live(self._to(number, some["target"])) for number, some in wanted.items()]
-        return pl.concat(found).collect() if found else self.empty()
+        if not (found := [self._to(number, some["target"]) for number, some in wanted.items()]):
+            return self.empty()
+        rows = pl.concat(found)  # a marker holds for all partitions alike
+        return self._live(rows.lazy()).collect() if rows["target"].has_nulls() else rows.drop_nulls("source")
 
-    def retitled_since(self, partition: int, generation: int) -> pl.Series:
-        """The targets that have gained a new anchor text, or lost a link, after this generation."""
-        is_recent, target = pl.col("generation") > generation, pl.col("target")
-        recent = self._read(self.files(partition, generation)).filter(is_recent).collect()
-        lost = [recent.filter(pl.col("source").is_null())["target"]]
-        if (markers := recent.filter(target.is_null())).height:
-            theirs = self.raw(partition).filter(pl.col("source").is_in(markers["source"].implode()))
-            voided = self._with_voided(theirs.collect().lazy()).drop_nulls(["target", "voided"])
-            lost.append(voided.select(target).collect().to_series())
-        gained = recent.filter(pl.col("anchor") != "").select("target", "anchor").unique()
-        if gained.height:
-            earlier = self.raw(partition).filter(~is_recent, target.is_in(gained["target"].implode()))
-            gained = gained.lazy().join(earlier, on=["target", "anchor"], how="anti").collect()
-        return pl.concat([*lost, gained["target"]]).unique()
+    def retitled(self, targets: pl.Series, since: int) -> pl.Series:
+        """Those of `targets` that have gained a new anchor text, or lost a link, after this generation."""
+        is_recent, found = pl.col("generation") > since, [self.empty()]
+        for number, some in self.by_partition(targets.to_frame("target")).items():
+            recent = self._read(self.files(number, since)).filter(is_recent).collect()
+            # A page that was fetched anew may have had a link to any of them.
+            if not recent["target"].has_nulls():
+                some = some.filter(some["target"].is_in(recent["target"].implode()))
+            if some.height:
+                found.append(self._news(self._to(number, some["target"]), since))
+        return pl.concat([rows["target"] for rows in found]).unique()
 
-    def _to(self, partition: int, targets: pl.Series) -> pl.LazyFrame:
+    def _news(self, rows: pl.DataFrame, since: int) -> pl.DataFrame:
+        """The rows that tell of a lost link or of a new anchor text."""
+        is_lost = (pl.col("voided") > since) | (pl.col("source").is_null() & (pl.col("generation") > since))
+        is_new = (pl.col("anchor") != "") & (pl.col("generation").min().over("target", "anchor") > since)
+        return self._with_voided(rows.lazy()).drop_nulls("target").filter(is_lost | is_new).collect()
+
+    def _to(self, partition: int, targets: pl.Series) -> pl.DataFrame:
         """The stored rows of these targets, and the markers that may void them."""
-        is_wanted = pl.col("target").is_in(targets.implode()) | pl.col("target").is_null()
-        return self.raw(partition).filter(is_wanted).collect().lazy()
+        markers = self._read(self.files(partition)[1:]).filter(pl.col("target").is_null())  # a base has none
+        return pl.concat([among(self.raw(partition), "target", targets), markers]).collect()
 
     def _live(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         return self._with_voided(rows).filter(_IS_LINK & pl.col("voided").is_null()).drop("voided")

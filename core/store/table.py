@@ -17,6 +17,7 @@ PLACE = "place"
 _REPLACES = "replaces"
 _NOTHING_REPLACED = pl.lit(None, pl.UInt32).alias(_REPLACES)
 _ALWAYS_MERGED_ROWS = 1024
+_FEW_VALUES = 2000
 _OVERFILL = 1.5
 """How far partitions may grow before they are split, so that a table just made is not rewritten."""
 
@@ -30,6 +31,14 @@ class File(TypedDict):
 
 Layout = Mapping[int, Sequence[File]]
 """The new files of the partitions that a task rewrote."""
+
+
+def among(rows: pl.LazyFrame, column: str, values: pl.Series) -> pl.LazyFrame:
+    """The stored rows that have one of these values, in their order."""
+    # A filter skips the row groups that cannot match, but hashes all the values anew for each of the others.
+    if len(values) <= _FEW_VALUES:
+        return rows.filter(pl.col(column).is_in(values.implode()))
+    return rows.join(values.to_frame(column).lazy(), on=column, how="semi", maintain_order="left")
 
 
 @lru_cache(8)
@@ -146,7 +155,8 @@ class Table(Store):
         return rows if rows.dtypes == list(self.schema.values()) else rows.cast(pl.Schema(self.schema))
 
     def store(self, rows: pl.DataFrame) -> File:
-        name = self.folder.write_table("rows", rows)
+        # Every round reads these files, and would take half as long again with zstd.
+        name = self.folder.write_table("rows", rows, "lz4")
         return {"name": name, "rows": rows.height, "generation": self.generation + 1}
 
     def split(self, partition: int, partitions: int) -> Layout:
@@ -174,7 +184,7 @@ class KeyedTable(Table):
     most of the bytes. Places last, since only the newest files are ever merged.
     """
 
-    def scan(self, partition: int, since: int = 0, *, places: bool = False) -> pl.LazyFrame:
+    def scan(self, partition: int, since: int = 0) -> pl.LazyFrame:
         """With `since`, files that are no newer than that generation are left out."""
         files = self.files(partition, since)
         older = self.files(partition)[: -len(files) or None]
@@ -184,15 +194,23 @@ class KeyedTable(Table):
             rows = rows.join(replaced, on=PLACE, how="anti", maintain_order="left")
         if older or len(files) > 1:
             rows = rows.filter(~pl.col("deleted"))
-        return rows if places else rows.drop(PLACE)
+        return rows.drop(PLACE)
 
     def scan_all(self, since: int = 0) -> pl.LazyFrame:
         scans = [self.scan(number, since) for number in range(self.partitions) if self.files(number, since)]
         return pl.concat(scans) if scans else self.empty().lazy()
 
+    def columns(self, partition: int, *names: str, **computed: pl.Expr) -> pl.DataFrame:
+        """These columns of all live rows, and `PLACE`. With nothing to skip, a mask beats `scan`'s join."""
+        files = self.files(partition)
+        replaces = pl.col(_REPLACES) if files else _NOTHING_REPLACED
+        rows = self._read(files).select(replaces, "deleted", *names, **computed).collect()
+        is_live = (~rows["deleted"]).scatter(rows[_REPLACES].drop_nulls(), False)
+        return rows[[*names, *computed]].with_row_index(PLACE).filter(is_live)
+
     def at(self, partition: int, places: pl.Series, columns: Sequence[str]) -> pl.DataFrame:
         """Some columns of the rows at these places, in their order."""
-        rows = self._placed(self.files(partition)).filter(pl.col(PLACE).is_in(places.implode()))
+        rows = among(self._placed(self.files(partition)), PLACE, places)
         found = rows.select(PLACE, *columns).collect()
         return found[found[PLACE].search_sorted(places), columns]
 
@@ -231,7 +249,7 @@ class KeyedTable(Table):
         return super()._as_stored(rows, older).with_columns(replaces)
 
     def _find(self, files: Sequence[File], keys: pl.Series) -> pl.LazyFrame:
-        return self._placed(files).filter(pl.col(self.key).is_in(keys.implode()))
+        return among(self._placed(files), self.key, keys if files else keys.clear())
 
     def _placed(self, files: Sequence[File], first: int = 0) -> pl.LazyFrame:
         return self._read(files).with_row_index(PLACE, first).drop(_REPLACES, strict=False)

@@ -90,6 +90,7 @@ def trap_reasons(waiting: pl.DataFrame, findings: pl.DataFrame, conf: Configurat
 
 def _found_only_in(waiting: pl.DataFrame, families: pl.DataFrame) -> pl.DataFrame:
     """The URLs to which nothing but these families links, each with the strictest of them."""
+    waiting = waiting.filter(pl.col("found_in").list.first().is_in(families["shape"].implode()))
     links = waiting.select("url", shape="found_in").explode("shape")
     others = links.join(families, on="shape", how="anti")
     links = links.join(others, on="url", how="anti").join(families, on="shape")
@@ -155,21 +156,18 @@ def _maze(rows: pl.LazyFrame) -> pl.LazyFrame:
 
     An honest site has dead ends or shared links, or else it numbers its pages.
     """
-    is_lone = pl.col("found_in").list.len() == 1
-    sites = (
-        rows.filter(_IS_WAITING)
-        .group_by("origin")
-        .agg(
-            lone=is_lone.mean(),
-            unnumbered=_URL.str.replace_all(r"(\D)\d{1,6}\b", "$1").n_unique() / pl.len(),
-        )
-    )
+    waiting = rows.filter(_IS_WAITING)
+    lone = waiting.group_by("origin").agg(lone=(pl.col("found_in").list.len() == 1).mean())
     children = rows.group_by("found_on").len().rename({"found_on": "url"})
-    pages = rows.filter(_IS_PAGE).join(children, on="url", how="left")
-    pages = pages.with_columns(breeds=pl.col("len").fill_null(0) > 1)
-    mazes = pages.join(sites.filter(pl.col("lone") > 0.99, pl.col("unnumbered") > 0.5), on="origin")
-    breeders = mazes.filter("breeds", pl.col("breeds").mean().over("origin") > 0.9)
-    return _finding(breeders.unique("shape"), "family", "maze", "shape")
+    pages = rows.filter(_IS_PAGE).join(lone.filter(pl.col("lone") > 0.99), on="origin")
+    pages = pages.join(children, on="url", how="left").with_columns(breeds=pl.col("len").fill_null(0) > 1)
+    breeders = pages.filter("breeds", pl.col("breeds").mean().over("origin") > 0.9).select("origin", "shape")
+    breeders = breeders.unique().collect().lazy()
+    # This is the dearest test, so it comes last.
+    unnumbered = _URL.str.replace_all(r"(\D)\d{1,6}\b", "$1").n_unique() / pl.len()
+    sites = waiting.join(breeders, on="origin", how="semi").group_by("origin").agg(unnumbered=unnumbered)
+    mazes = breeders.join(sites.filter(pl.col("unnumbered") > 0.5), on="origin")
+    return _finding(mazes.unique("shape"), "family", "maze", "shape")
 
 
 def _far_out(waiting: pl.LazyFrame, levels: int) -> pl.LazyFrame:
