@@ -5,11 +5,14 @@
 The HTML pages are every tenth .html file under the folders. The other documents are made of their text.
 """
 
+import os
 import runpy
 import sys
 import time
 from html import escape
 from pathlib import Path
+
+from measure import _family
 
 from cobnut.core.parsing.sitemap import read_sitemap
 from cobnut.core.testing import make_plugin
@@ -21,14 +24,23 @@ FILTERS = ["parse-metatags", "headings", "language-identifier"]
 FILTERS += ["parsefilter-structured", "parsefilter-css", "parsefilter-main"]
 
 
+def _of_children():
+    """PDF and office documents are parsed in another process."""
+    files = (
+        file for pid in [*_family(os.getpid())][1:] for file in Path(f"/proc/{pid}").glob("task/*/schedstat")
+    )
+    return sum(os.times()[2:4]) + sum(int(file.read_text().split()[0]) for file in files) / 1e9
+
+
+def cpu(work, *arguments):
+    before, start = _of_children(), time.process_time()
+    work(*arguments)
+    return time.process_time() - start + _of_children() - before
+
+
 def report(name, work, contents, prepare=lambda content: content):
     work(prepare(contents[0]))  # imports its library
-    seconds = 0
-    for content in contents:
-        prepared = prepare(content)
-        start = time.process_time()
-        work(prepared)
-        seconds += time.process_time() - start
+    seconds = sum(cpu(work, prepare(content)) for content in contents)
     size = sum(len(content.body) for content in contents) / len(contents)
     print(f"{name:28}{seconds / len(contents) * 1e6:9,.0f} µs   {len(contents)} of {size / 1000:.0f} KB")
 
