@@ -1,6 +1,10 @@
 """index-anchor: what other pages call a page."""
 
+from functools import lru_cache
+
 from cobnut.extension_points import Configuration, Document, IndexingFilter, Page, Setting, host_of
+
+_host_of = lru_cache(20_000)(host_of)  # a page is the source of many links
 
 
 class AnchorIndexingFilter(IndexingFilter):
@@ -20,6 +24,6 @@ class AnchorIndexingFilter(IndexingFilter):
         anchors: dict[object, str] = {}
         for link in page.inlinks:
             if text := link.anchor:
-                anchors.setdefault(text.lower() if self._once else (host_of(link.source), text), text)
+                anchors.setdefault(text.lower() if self._once else (_host_of(link.source), text), text)
         document.add("anchor", *anchors.values())
         return document

@@ -42,7 +42,7 @@ class ByHost(Normalizer):
             self._rules[host] = self.read(host, word.lower(), file, line)
 
     def normalize(self, url: str, scope: str) -> str:
-        if parts := _URL.match(url):
+        if self._rules and (parts := _URL.match(url)):
             for key in self.keys(parts[3].lower()):
                 if key in self._rules:
                     return "".join(self.rewrite(UrlParts(*parts.groups()), self._rules[key]))

@@ -242,7 +242,7 @@ def main(folder, words):
         shutil.rmtree("out", ignore_errors=True) if Path("out").is_dir() else Path("out").unlink(True)
         return taken
 
-    print("| CPU seconds | Start-up | N = {:,} | N = {:,} | Growth |\n|---|--:|--:|--:|--:|".format(*SIZES))
+    print("\n| CPU seconds | Start-up | N = {:,} | N = {:,} | Growth |\n|---|--:|--:|--:|--:|".format(*SIZES))
     for name, work in ROWS:
         if any(word in name for word in words or [""]):
             try:
