@@ -31,7 +31,6 @@ from .tables import score_batch
 
 _COLUMNS = [*datum_schema(), "origin", "sitemap", "hops", "etag", "last_modified"]
 _COLUMNS += ["parsed", "segment", "part"]
-_TO_RANK = ["status", "due", "interval", "depth", "sitemap"]
 _FEW_ROWS = 20_000
 _LARGE_ROWS, _ROWS_FOR_A_PAGE = 300_000, 300
 _IS_FAILING = (pl.col("retries") > 0) & (pl.col("status") != Status.GONE.value)
@@ -67,7 +66,9 @@ class Selection:
         if self.retry_before:
             # A seed that was refused may have been given its password since.
             is_locked_seed = pl.col("seed") & pl.col("code").is_in([401, 403, 407])
-            due |= (_IS_FAILING & _IS_PASSING | is_locked_seed) & (fetched_at < self.retry_before)
+            again = (_IS_FAILING & _IS_PASSING | is_locked_seed) & (fetched_at < self.retry_before)
+            # Polars skips the branch for a batch of rows of which none has failed, and that is most.
+            due |= pl.when((pl.col("retries") > 0) | (pl.col("code") > 400)).then(again).otherwise(False)
         if self.refresh_before:
             due |= fetched_at < self.refresh_before
         due &= pl.col("generated_at") + conf.get_int("crawl.gen.delay") <= now
@@ -116,7 +117,9 @@ def select(db: CrawlDb, hostdb: Folder, selection: Selection, task: Task) -> int
     conf: Configuration = task.shared.conf
     resting, families = task.read("resting"), task.read("families")
     # Of a large partition, only what ranks the rows is read; the rest follows for the best of them.
-    columns = [*_TO_RANK, *(name for plugin in _sorters(task.shared) for name in _sort_columns(plugin))]
+    columns = ["due", "depth", *(name for plugin in _sorters(task.shared) for name in _sort_columns(plugin))]
+    tests = _tests(conf)
+    columns += [name for test in tests.values() for name in test.meta.root_names() if name != "value"]
     columns += ["origin"] * bool(resting.height) + ["url", "found_in"] * bool(families.height)
     if sum(file["rows"] for file in db.files(task.index)) <= _FEW_ROWS:
         columns += _COLUMNS
@@ -136,7 +139,10 @@ def select(db: CrawlDb, hostdb: Folder, selection: Selection, task: Task) -> int
         trapped = trap_reasons(rows.filter(pl.col("found_in").is_not_null()), families, conf)
         _owe(task, trapped["trap"])
         rows = rows.filter(~pl.col("url").is_in(trapped["url"].implode()))
-    rows = _eligible(task, _valued(task.shared, rows))
+    rows = _valued(task.shared, rows)
+    for reason, test in tests.items():
+        before, rows = rows.height, rows.filter(test)
+        task.counters.add("owed", reason, before - rows.height)
     task.counters.add("generator", "due", rows.height)
     if rows.height:
         task.write("candidates", _best(task, db, hostdb, selection, rows).drop("share"))
@@ -167,8 +173,8 @@ def _valued(runtime: Runtime, rows: pl.DataFrame) -> pl.DataFrame:
     return rows
 
 
-def _eligible(task: Task, rows: pl.DataFrame) -> pl.DataFrame:
-    conf: Configuration = task.shared.conf
+def _tests(conf: Configuration) -> dict[str, pl.Expr]:
+    """What a due row must pass, by the reason for leaving it out."""
     tests = {"score too low (generate.min.score)": pl.col("value") >= conf.get_float("generate.min.score")}
     if (depth := conf.get_int("crawl.max.depth")) >= 0:
         tests["too deep (crawl.max.depth)"] = (pl.col("depth") <= depth) | pl.col("sitemap")
@@ -176,10 +182,7 @@ def _eligible(task: Task, rows: pl.DataFrame) -> pl.DataFrame:
         tests["interval too long (generate.min.interval)"] = pl.col("interval") <= interval
     if status := restricted_status(conf):
         tests["other status (generate.restrict.status)"] = pl.col("status") == status.value
-    for reason, test in tests.items():
-        before, rows = rows.height, rows.filter(test)
-        task.counters.add("owed", reason, before - rows.height)
-    return rows
+    return tests
 
 
 def _best(task: Task, db: CrawlDb, hostdb: Folder, selection: Selection, rows: pl.DataFrame) -> pl.DataFrame:

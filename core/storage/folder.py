@@ -163,12 +163,17 @@ class Folder:
         self.put(name := unique_name(prefix), buffer.getbuffer())
         return name
 
-    def scan(self, names: str | Sequence[str]) -> pl.LazyFrame:
-        """Parquet files as one lazy frame; only the columns and row groups that are used get read."""
+    def scan(self, names: str | Sequence[str], schema: pl.Schema | None = None) -> pl.LazyFrame:
+        """Parquet files as one lazy frame; only the columns and row groups that are used get read.
+
+        A column of `schema` that a file lacks is null.
+        """
         import polars as pl
 
         return pl.scan_parquet(
             [self.locate(name) for name in ([names] if isinstance(names, str) else names)],
+            schema=schema,
+            missing_columns="insert" if schema else "raise",
             glob=False,
             hive_partitioning=False,
             credential_provider=None,

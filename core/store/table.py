@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypedDict
 import polars as pl
 
 from cobnut.core.dag.shuffle import partition_of, split_by
-from cobnut.core.storage import Folder
+from cobnut.core.storage import Compression, Folder
 
 from .manifest import Store
 from .segment import Segment
@@ -15,7 +15,6 @@ from .segment import Segment
 PLACE = "place"
 """The column that gives a row's position among all the stored rows of its partition."""
 _REPLACES = "replaces"
-_NOTHING_REPLACED = pl.lit(None, pl.UInt32).alias(_REPLACES)
 _ALWAYS_MERGED_ROWS = 1024
 _FEW_VALUES = 2000
 _OVERFILL = 1.5
@@ -41,17 +40,12 @@ def among(rows: pl.LazyFrame, column: str, values: pl.Series) -> pl.LazyFrame:
     return rows.join(values.to_frame(column).lazy(), on=column, how="semi", maintain_order="left")
 
 
-@lru_cache(8)
-def _small_file(folder: str, name: str) -> pl.DataFrame:
-    """Every step of a small crawl's round reads the same few rows. A file never changes."""
-    return Folder(folder).scan(name).collect()
-
-
 class Table(Store):
     """Tasks call `write`, which only adds files; the driver makes them live with `publish`."""
 
     key: ClassVar[str]
     schema: ClassVar[Mapping[str, Any]]
+    _own_columns: ClassVar[Mapping[str, Any]] = {}
     partition_rows: ClassVar[int]
     """How many rows a new partition gets at most; this bounds a task's memory."""
 
@@ -125,8 +119,20 @@ class Table(Store):
 
     def _read(self, files: Sequence[File]) -> pl.LazyFrame:
         if len(files) == 1 and files[0]["rows"] <= _ALWAYS_MERGED_ROWS:
-            return _small_file(str(self.folder), files[0]["name"]).lazy()
-        return self.folder.scan([file["name"] for file in files]) if files else self.empty().lazy()
+            return self._small_file(str(self.folder), files[0]["name"]).lazy()
+        schema = self._stored_schema()
+        return self.folder.scan([f["name"] for f in files], schema) if files else pl.LazyFrame(schema=schema)
+
+    @classmethod
+    @lru_cache(8)
+    def _small_file(cls, folder: str, name: str) -> pl.DataFrame:
+        """Every step of a small crawl's round reads the same few rows. A file never changes."""
+        return Folder(folder).scan(name, cls._stored_schema()).collect()
+
+    @classmethod
+    @cache
+    def _stored_schema(cls) -> pl.Schema:
+        return pl.Schema({**cls.schema, **cls._own_columns})
 
     def by_partition(self, rows: pl.DataFrame, key: str | None = None) -> dict[int, pl.DataFrame]:
         if self.partitions == 1:
@@ -144,7 +150,9 @@ class Table(Store):
         rows = self._as_stored(rows, files)
         if absorbed:
             rows = pl.concat([self._read(absorbed).collect(), rows])
-        return {partition: [*files, self.store(self.merge(rows, is_base=not files))]}
+        # LZ4 is read in two thirds of the time. That is wasted on a new delta, which is soon merged away.
+        compression: Compression = "zstd" if files and not absorbed else "lz4"
+        return {partition: [*files, self.store(self.merge(rows, is_base=not files), compression)]}
 
     def write_all(self, rows: pl.DataFrame) -> Layout:
         """`write` for rows of any partitions."""
@@ -154,9 +162,10 @@ class Table(Store):
         rows = rows[list(self.schema)]
         return rows if rows.dtypes == list(self.schema.values()) else rows.cast(pl.Schema(self.schema))
 
-    def store(self, rows: pl.DataFrame) -> File:
-        # Every round reads these files, and would take half as long again with zstd.
-        name = self.folder.write_table("rows", rows, "lz4")
+    def store(self, rows: pl.DataFrame, compression: Compression = "lz4") -> File:
+        # An empty column takes about as long to read as a full one, and so is left out.
+        kept = [column for column in rows if column.null_count() < rows.height or column.name == self.key]
+        name = self.folder.write_table("rows", pl.DataFrame(kept), compression)
         return {"name": name, "rows": rows.height, "generation": self.generation + 1}
 
     def split(self, partition: int, partitions: int) -> Layout:
@@ -184,6 +193,8 @@ class KeyedTable(Table):
     most of the bytes. Places last, since only the newest files are ever merged.
     """
 
+    _own_columns: ClassVar[Mapping[str, Any]] = {_REPLACES: pl.UInt32}
+
     def scan(self, partition: int, since: int = 0) -> pl.LazyFrame:
         """With `since`, files that are no newer than that generation are left out."""
         files = self.files(partition, since)
@@ -202,9 +213,7 @@ class KeyedTable(Table):
 
     def columns(self, partition: int, *names: str, **computed: pl.Expr) -> pl.DataFrame:
         """These columns of all live rows, and `PLACE`. With nothing to skip, a mask beats `scan`'s join."""
-        files = self.files(partition)
-        replaces = pl.col(_REPLACES) if files else _NOTHING_REPLACED
-        rows = self._read(files).select(replaces, "deleted", *names, **computed).collect()
+        rows = self.raw(partition).select(_REPLACES, "deleted", *names, **computed).collect()
         is_live = (~rows["deleted"]).scatter(rows[_REPLACES].drop_nulls(), False)
         return rows[[*names, *computed]].with_row_index(PLACE).filter(is_live)
 
@@ -238,18 +247,15 @@ class KeyedTable(Table):
             rows = rows.filter(is_first.shift(-1, fill_value=True)).with_columns(replaces)
         return rows.filter(~rows["deleted"]) if is_base and rows["deleted"].any() else rows
 
-    def store(self, rows: pl.DataFrame) -> File:
-        return super().store(rows if _REPLACES in rows else rows.with_columns(_NOTHING_REPLACED))
-
     def _as_stored(self, rows: pl.DataFrame, older: Sequence[File]) -> pl.DataFrame:
         if older and PLACE not in rows:
             found = self._find(older, rows[self.key]).group_by(self.key).agg(pl.col(PLACE).max())
             rows = rows.join(found.collect(), on=self.key, how="left", maintain_order="left")
-        replaces = rows[PLACE].alias(_REPLACES) if older else _NOTHING_REPLACED
-        return super()._as_stored(rows, older).with_columns(replaces)
+        replaces = rows[PLACE] if older else pl.lit(None, pl.UInt32)
+        return super()._as_stored(rows, older).with_columns(replaces.alias(_REPLACES))
 
     def _find(self, files: Sequence[File], keys: pl.Series) -> pl.LazyFrame:
         return among(self._placed(files), self.key, keys if files else keys.clear())
 
     def _placed(self, files: Sequence[File], first: int = 0) -> pl.LazyFrame:
-        return self._read(files).with_row_index(PLACE, first).drop(_REPLACES, strict=False)
+        return self._read(files).with_row_index(PLACE, first).drop(_REPLACES)
