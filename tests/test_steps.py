@@ -18,8 +18,8 @@ URLS = [f"http://{host}.example/{number}" for host in "ab" for number in range(4
 
 @pytest.fixture
 def opened(tmp_path):
-    return lambda **settings: Crawler(
-        tmp_path / "crawl", settings=QUICK | {"dag.engine": "inline"} | settings
+    return lambda plugins=(), **settings: Crawler(
+        tmp_path / "crawl", settings=QUICK | {"dag.engine": "inline"} | settings, plugins=plugins
     )
 
 
@@ -152,6 +152,31 @@ def test_index_filters_normalizes_and_adds_bodies(serve, crawl):
     settings = {"crawl.index": False, "urlfilter.regex.rules": "+/a$"}
     crawl(settings=settings, plugins=[Keep, Public]).index(filter=True, normalize=True, binary="base64")
     assert sent == {"https://example.org/a": "PHA+w6k="}
+
+
+def test_a_page_is_indexed_again_only_for_anchors_that_came_after_it(serve, opened):
+    sent = []
+
+    class Recorder(IndexWriter):
+        def write(self, document):
+            sent.append((document.id.removeprefix(site.origin), document.fields.get("anchor")))
+
+        def delete(self, url):
+            raise AssertionError(url)
+
+    site = serve(
+        {
+            "/": html("Home", "home", ("/a", "first"), ("/b", "bee")),
+            "/a": html("A", "one", ("/b", "sibling"), ("/c", "sea")),
+            "/b": html("B", "two"),
+            "/c": html("C", "three", ("/a", "late"), ("/b", "bee")),
+        }
+    )
+    with opened(plugins=[Recorder()], **{"plugin.excludes": "scoring-opic|indexer-local"}) as crawler:
+        crawler.inject(site.url())
+        list(crawler.rounds())
+    assert [path for path, _ in sent] == ["/", "/a", "/b", "/c", "/a"]
+    assert sorted(sent[-1][1]) == ["first", "late"]
 
 
 def test_the_options_of_bin_crawl(serve, tmp_path):

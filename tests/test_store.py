@@ -94,7 +94,7 @@ def test_a_page_fetched_anew_replaces_its_links(rounds, split_at):
             assert sorted(links.scan_all().select("source", "target").collect().rows()) == expected
             targets = pl.Series([f"http://h/{number}" for number in range(12)])
             assert sorted(links.inlinks(targets)["source", "target"].rows()) == expected
-            retitled = set(links.retitled(targets, now - 1))
+            retitled = set(links.retitled(targets.to_frame("target").with_columns(since=now - 1)))
             assert lost | (set().union(*pages.values()) - {target for _, target in seen}) <= retitled
             seen.update(expected)
             assert retitled <= {target for source, target in seen if source in pages}

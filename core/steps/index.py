@@ -62,12 +62,14 @@ class Indexing:
     """Whether URLs go through the filters, and through the normalizers in the scope `indexer`."""
     binary: Literal["text", "base64"] | None = None
     """How to add each body, as the field binaryContent."""
+    snapshot: tuple[CrawlDb, LinkDb] | None = None
+    """The databases as they are to be read, where the same DAG goes on to change them."""
 
     def __call__(self, task: Task) -> Cursor | str:
         """Returns the outlet's new cursor, or why the outlet failed."""
         runtime: Runtime = task.shared
         outlet = next(outlet for outlet in runtime.service(outlets) if outlet.name == task.split)
-        db, links = CrawlDb(self.folders.crawldb), LinkDb(self.folders.linkdb)
+        db, links = self.snapshot or (CrawlDb(self.folders.crawldb), LinkDb(self.folders.linkdb))
         cursor = Cursors(self.folders.index).of(
             outlet.name, f"{outlet.identity_with(self.parameters)} {db.state['id']}"
         )
@@ -92,7 +94,11 @@ class Indexing:
             cursor = attrs.evolve(cursor, deletes=db.generation)
         if self.segments is None:
             if self.settle or not cursor.content:
-                cursor = attrs.evolve(cursor, scores=db.generation, links=links.generation, refused=[])
+                cursor = attrs.evolve(
+                    cursor, scores=db.generation, links=links.generation, passes=[], refused=[]
+                )
+            elif db.generation > cursor.content:
+                cursor = attrs.evolve(cursor, passes=[*cursor.passes, [db.generation, links.generation]])
             cursor = attrs.evolve(cursor, content=db.generation)
         return attrs.evolve(cursor, refused=sorted({*cursor.refused, *refused, *owed}))
 
@@ -126,12 +132,11 @@ class Indexing:
         if self.segments is not None:
             is_wanted, since = is_stored_in(self.segments), 0
         elif self.settle and cursor.content:
-            is_wanted, since = is_wanted | (pl.col("rescored") > cursor.scores), min(since, cursor.scores)
+            is_wanted |= (pl.col("rescored") > cursor.scores) & (pl.col("rescored") > pl.col("changed"))
+            since = min(since, cursor.scores)
             again = pl.Series([url.partition("#")[0] for url in cursor.refused], dtype=pl.String)
             if links.generation > cursor.links and _wants(runtime, "wants_inlinks"):
-                for partition in range(db.partitions):
-                    pages = db.scan(partition).filter(IS_INDEXED).select("url").collect()
-                    again.append(links.retitled(pages["url"], cursor.links))
+                again = pl.concat([again, *(_retitled(db, n, links, cursor) for n in range(db.partitions))])
         elif db.state["changed"] <= since:
             since = db.generation
         rows = db.scan_all(since).filter(is_removed | (IS_INDEXED & is_wanted))
@@ -139,6 +144,15 @@ class Indexing:
             rows = pl.concat([rows, db.lookup(again).lazy()]).filter(pl.col("url").is_first_distinct())
         pointers = rows.select(*POINTER_COLUMNS, "children", "changed", is_indexed=IS_INDEXED)
         return pointers.collect(engine="streaming").sort("segment", "part", "url")
+
+
+def _retitled(db: CrawlDb, partition: int, links: LinkDb, cursor: Cursor) -> pl.Series:
+    """The pages whose anchors have changed since they were sent, in the first pass after their own change."""
+    is_sent = IS_INDEXED & (pl.col("changed") <= cursor.content)
+    pages = db.scan(partition).filter(is_sent).select("changed", target="url").collect()
+    contents, anchors = map(pl.Series, zip([cursor.scores, cursor.links], *cursor.passes, strict=True))
+    sent_in = contents.search_sorted(pages["changed"], "left")
+    return links.retitled(pages.with_columns(since=anchors.gather(sent_in)))
 
 
 class _OutletFailed(Exception):

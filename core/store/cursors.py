@@ -26,6 +26,8 @@ class Cursor:
     deletes: int = 0
     scores: int = 0
     links: int = 0
+    passes: list[list[int]] = attrs.Factory(list)
+    """Both generations at each pass since `scores` and `links`: they tell what anchors a page went with."""
     refused: list[str] = attrs.Factory(list)
     files: Files = attrs.Factory(dict)
     """Only on S3, where a writer cannot keep files by itself."""

@@ -5,6 +5,9 @@ import polars as pl
 from .table import Table, among
 
 _IS_LINK = pl.col("target").is_not_null() & pl.col("source").is_not_null()
+_LOST_AT = pl.when(pl.col("source").is_null()).then("generation").otherwise("voided")
+_ANCHORED_AT = pl.when(pl.col("anchor") != "").then(pl.col("generation").min().over("target", "anchor"))
+_IS_NEWS = pl.max_horizontal(_LOST_AT, _ANCHORED_AT) > pl.col("since")
 
 
 def _by_target(rows: pl.DataFrame) -> pl.DataFrame:
@@ -38,23 +41,20 @@ class LinkDb(Table):
         rows = pl.concat(found)  # a marker holds for all partitions alike
         return self._live(rows.lazy()).collect() if rows["target"].has_nulls() else rows.drop_nulls("source")
 
-    def retitled(self, targets: pl.Series, since: int) -> pl.Series:
-        """Those of `targets` that have gained a new anchor text, or lost a link, after this generation."""
-        is_recent, found = pl.col("generation") > since, [self.empty()]
-        for number, some in self.by_partition(targets.to_frame("target")).items():
-            recent = self._read(self.files(number, since)).filter(is_recent).collect()
-            # A page that was fetched anew may have had a link to any of them.
-            if not recent["target"].has_nulls():
-                some = some.filter(some["target"].is_in(recent["target"].implode()))
+    def retitled(self, pages: pl.DataFrame) -> pl.Series:
+        """Each `target` that has gained a new anchor text, or lost a link, after its generation `since`."""
+        found = [self.empty()["target"]]
+        for number, some in self.by_partition(pages).items():
+            since = min(some["since"].unique())
+            recent = self._read(self.files(number, since)).filter(pl.col("generation") > since)
+            targets = recent.select(pl.col("target").unique()).collect().to_series()
+            if not targets.has_nulls():  # a page that was fetched anew may have had a link to any of them
+                some = some.filter(some["target"].is_in(targets.implode()))
             if some.height:
-                found.append(self._news(self._to(number, some["target"]), since))
-        return pl.concat([rows["target"] for rows in found]).unique()
-
-    def _news(self, rows: pl.DataFrame, since: int) -> pl.DataFrame:
-        """The rows that tell of a lost link or of a new anchor text."""
-        is_lost = (pl.col("voided") > since) | (pl.col("source").is_null() & (pl.col("generation") > since))
-        is_new = (pl.col("anchor") != "") & (pl.col("generation").min().over("target", "anchor") > since)
-        return self._with_voided(rows.lazy()).drop_nulls("target").filter(is_lost | is_new).collect()
+                rows = self._with_voided(self._to(number, some["target"]).lazy())
+                news = rows.join(some.lazy(), on="target").filter(_IS_NEWS).select(pl.col("target").unique())
+                found.append(news.collect().to_series())
+        return pl.concat(found)
 
     def _to(self, partition: int, targets: pl.Series) -> pl.DataFrame:
         """The stored rows of these targets, and the markers that may void them."""
