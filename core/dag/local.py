@@ -58,6 +58,7 @@ class Process:
                 start_new_session=True,
             )
         self.connection = Connection(ours.detach())
+        self.has_loaded = False
         self._sending = threading.Lock()
         self.send(shared)
 
@@ -97,19 +98,24 @@ class LocalEngine(Engine):
     def __init__(self, shared: object = None, slots: int | None = None) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.slots = slots or cores or 1
+        # The driver is loading too, and a short job is done before another worker would have helped.
+        self._started_early = max((cores or 1) - 1, 1)
         self._shared = pickled(shared, "a plugin or shared object")
         self._workers: dict[WorkerId, Process] = {}
 
     def warm(self, workers: Iterable[WorkerId]) -> None:
         for worker in workers:
-            if worker not in self._workers:
-                self._workers[worker] = process = Process(worker.pool, self._shared)
-                if worker.pool != CPU:
-                    threading.Thread(target=_keep_permitting, args=[process], daemon=True).start()
+            if worker.pool != CPU or worker.number < self._started_early:
+                self._process(worker)
+
+    def is_ready(self, worker: WorkerId) -> bool:
+        """While a further worker loads, tasks wait for whichever is free first."""
+        return super().is_ready(worker) and (
+            worker.pool != CPU or not worker.number or self._process(worker).has_loaded
+        )
 
     def submit(self, worker: WorkerId, assignment: Assignment) -> None:
-        self.warm([worker])
-        self._workers[worker].send(pickled(assignment, f"vertex {assignment.vertex}"))
+        self._process(worker).send(pickled(assignment, f"vertex {assignment.vertex}"))
 
     def events(self, timeout: float) -> list[tuple[WorkerId, Event]]:
         ready = wait([process.connection for process in self._workers.values()], timeout)
@@ -118,6 +124,7 @@ class LocalEngine(Engine):
             if process.connection in ready:
                 try:
                     events.append((worker, pickle.loads(process.connection.recv_bytes())))
+                    process.has_loaded = True
                 except (EOFError, OSError):
                     events.append((worker, Died(self._workers.pop(worker).kill())))
         return events
@@ -134,3 +141,10 @@ class LocalEngine(Engine):
             process.send(b"")
         while self._workers:
             self._workers.popitem()[1].kill(_CLOSE_SECONDS)
+
+    def _process(self, worker: WorkerId) -> Process:
+        if worker not in self._workers:
+            self._workers[worker] = process = Process(worker.pool, self._shared)
+            if worker.pool != CPU:
+                threading.Thread(target=_keep_permitting, args=[process], daemon=True).start()
+        return self._workers[worker]

@@ -18,7 +18,9 @@ from typing import Any
 
 import cloudpickle
 
-from .messages import Event, Failed, Logged
+from cobnut.extension_points import Counters
+
+from .messages import Event, Failed, Logged, Pulse
 from .task import RunningTask
 
 PULSE_SECONDS = 0.25
@@ -52,6 +54,7 @@ class Worker(logging.Handler):
             shared = pickle.loads(pickled_shared)
             shared.warm_up(pool)
         gc.freeze()  # so that no collection walks the loaded modules
+        self.send(Pulse(Counters(), None, 0.0))  # it is ready
         while order := self._orders.get():
             try:
                 shared = pickle.loads(pickled_shared) if shared is None else shared
