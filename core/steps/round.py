@@ -3,6 +3,9 @@
 import logging
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from copy import copy
+
+import attrs
 
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import CrawlDb
@@ -83,7 +86,9 @@ def round_dag(
     if not state["fetched"]:
         add_fetch(context, dag, segment, fetching)
     if indexing and index_first:
-        add_index(context, dag, indexing, index_failures)
+        snapshot = copy(stores.db), copy(stores.links)
+        add_index(context, dag, attrs.evolve(indexing, snapshot=snapshot), index_failures)
+        dag.add(Edge("generate", "index", Movement.BROADCAST, channel="done"))  # so that fetch starts first
     add_parse(context, dag, segment, Parsing(segment.folder, will_parse))
     if will_parse or stores.db.owes(segment):
         add_updatedb(context, dag, Update(stores.db, segment))
@@ -93,10 +98,7 @@ def round_dag(
         add_updatehostdb(dag, stores.hosts, segment)
     add_compact(dag, segment)
     add_dedup(dag, stores.db, Dedup.of(context))
-    if indexing and index_first:  # it must not delay the fetch, nor see half of this round's changes
-        order = [("generate", "index"), ("index", "updatedb"), ("index", "invertlinks")]
-        dag.add(*(Edge(*pair, Movement.BROADCAST, channel="done") for pair in order))
-    elif indexing:
+    if indexing and not index_first:
         add_index(context, dag, indexing, index_failures)
     context.runtime.registry.manager.hook.cobnut_extend_round(
         dag=dag, conf=context.conf, folder=str(context.folders.root)
