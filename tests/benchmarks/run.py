@@ -30,6 +30,7 @@ PARTS = {
     "long": on_testweb(FIVE, "--mirrors 38", "long", "Five sites, 38 mirrors: rate within 20%, 1.5 GB"),
     "rounds": [HERE / "rounds.py"],
     "scale": [HERE / "scale.py"],
+    "wide": [HERE / "wide.py"],
 }
 
 if __name__ == "__main__":
