@@ -104,6 +104,14 @@ def test_generate_caps_hosts_and_overflows_into_further_segments(opened):
     assert sorted(lists[0] + lists[1]) == URLS
 
 
+def test_a_refused_url_gives_its_place_to_the_next_of_its_host(opened, monkeypatch):
+    monkeypatch.setattr("cobnut.core.steps.select._FEW_ROWS", 0)
+    with opened() as crawler:
+        crawler.inject(URLS)
+    with opened(**{"generate.max.count": 2, "urlfilter.regex.rules": "-a.example/[01]\n+."}) as crawler:
+        assert listed(crawler.generate(3)) == URLS[2:5]
+
+
 def test_generate_marks_urls_if_asked(opened):
     with opened(**{"generate.update.crawldb": True}) as crawler:
         crawler.inject(URLS)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cobnut import extension_points
 from cobnut.core import Crawler
-from cobnut.core.steps import select
+from cobnut.core.steps import dedup, select
 from cobnut.core.store import crawldb, table
 from cobnut.core.store.crawldb import CrawlDb
 from cobnut.core.store.linkdb import LinkDb
@@ -25,7 +25,7 @@ names = st.sampled_from([f"http://h/{number}" for number in range(12)])
 def _keep_small_deltas():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(table, "_ALWAYS_MERGED_ROWS", 0)
-        patch.setattr(table, "_FEW_VALUES", 3)
+        patch.setattr(table, "FEW_VALUES", 3)
         yield
 
 
@@ -146,8 +146,9 @@ def test_results_do_not_depend_on_partitions_or_on_how_rows_are_read(serve, tmp_
     site, outcomes = serve({"/robots.txt": None, "*": page}), []
     seeds = [f"{site.url(f'/{number}')}\tnutch.score={number * 11 % 40}" for number in range(40)]
     settings = QUICK | settings | {"dag.engine": "inline", "crawl.top.n": 12, "dedup.order": "urlLength"}
-    for partitions, few_rows in ((1, 1000), (8, 0)):
-        monkeypatch.setattr(select, "_FEW_ROWS", few_rows)
+    for partitions, few in ((1, 1000), (8, 0)):
+        monkeypatch.setattr(select, "_FEW_ROWS", few)
+        monkeypatch.setattr(dedup, "FEW_VALUES", few)
         with Crawler(tmp_path / str(partitions), settings=settings) as crawler:
             crawler.inject(seeds)
             db, links = CrawlDb(crawler.folders.crawldb), LinkDb(crawler.folders.linkdb)

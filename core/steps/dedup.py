@@ -9,7 +9,7 @@ import polars as pl
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import FETCHED_STATUSES, HAS_PAGE, CrawlDb, host_of
 from cobnut.core.store.pages import POINTER_COLUMNS, documents, is_stored_in
-from cobnut.core.store.table import Layout
+from cobnut.core.store.table import FEW_VALUES, Layout
 from cobnut.extension_points import (
     DAG,
     ConfigError,
@@ -82,11 +82,13 @@ class Dedup:
                 "duplicate_of"
             ).is_in(urls)
             by_canonical = pl.col("canonical").is_in(urls)
-        ours = pl.concat(map(db.scan, partitions_of(task, db)))
-        concerned = ours.filter(_CAN_REPEAT, in_group | by_canonical)
-        rows = concerned.select(
-            *POINTER_COLUMNS, "canonical", "parsed", in_group=in_group.fill_null(False)
-        ).collect()
+        columns = [*POINTER_COLUMNS, "canonical", "parsed"]
+        scans = [db.scan(number).filter(_CAN_REPEAT).select(columns) for number in partitions_of(task, db)]
+        if changes.height <= FEW_VALUES:
+            rows = pl.concat(scans).filter(in_group | by_canonical).collect()
+        else:
+            rows = pl.concat(scan.collect().rechunk().filter(in_group | by_canonical) for scan in scans)
+        rows = rows.with_columns(in_group=in_group.fill_null(False))
         alike = self._alike_canonicals(db, rows.filter("parsed", pl.col("canonical").is_not_null()))
         rows = rows.with_columns(original=pl.when(pl.col("url").is_in(alike)).then("canonical"))
         kept = ("url", "signature", "score", "due", "canonical", "parsed", "duplicate_of", "original")

@@ -130,7 +130,8 @@ def _write_lists(
         rows = rows.head(int(min(selection.top_n, rows.height)))
         if rows.is_empty():
             break
-        left = left.filter(~pl.col("url").is_in(rows["url"].implode()))
+        if folder is not folders[-1]:
+            left = left.filter(~pl.col("url").is_in(rows["url"].implode()))
         delays = by_host(conf, "generate.fetch.delay.expr", hostdb.folder, rows["host"])
         listed = rows.rename({"parsed": "stored"}).select(list(LIST))
         task.counters.add("generator", "urls_selected", listed.height)
@@ -170,7 +171,8 @@ def _within_time(
     rows: pl.DataFrame, hosts: pl.DataFrame, selection: Selection, conf: Configuration, stored_rows: int
 ) -> pl.DataFrame:
     """A round lasts as long as its longest queue, so none gets much more to do than most others have."""
-    delay = base_delay(conf)
+    if not ((delay := base_delay(conf)) or hosts["crawl_delay"].max()):
+        return rows
     asked = hosts.select(
         "origin", asked=pl.col("crawl_delay").clip(0, conf.get_limit("fetcher.max.crawl.delay"))
     )

@@ -33,6 +33,8 @@ _COLUMNS = [*datum_schema(), "origin", "sitemap", "hops", "etag", "last_modified
 _COLUMNS += ["parsed", "segment", "part"]
 _FEW_ROWS = 20_000
 _LARGE_ROWS, _ROWS_FOR_A_PAGE = 300_000, 300
+_ORDER = [-pl.col("value"), pl.col("depth"), pl.col(PLACE)]
+_FITS = pl.int_range(pl.len()).over("origin") < pl.col("share")
 _IS_FAILING = (pl.col("retries") > 0) & (pl.col("status") != Status.GONE.value)
 _IS_PASSING = ~pl.col("code").is_between(400, 499) | pl.col("code").is_in([408, 425, 429])
 
@@ -190,17 +192,20 @@ def _best(task: Task, db: CrawlDb, hostdb: Folder, selection: Selection, rows: p
     conf: Configuration = task.shared.conf
     wanted = _share(selection.top_n * selection.segments, db.partitions)
     in_time = max(selection.seconds / delay, 1) if (delay := base_delay(conf)) else math.inf
-    chosen, size = pl.DataFrame(), math.ceil(min(wanted, rows.height))
+    chosen, size = pl.DataFrame(), max(math.ceil(min(wanted, rows.height)), 1)
     while rows.height:
-        first = _first(rows, size)
-        batch = _vetted(task, db, selection, _with(_COLUMNS, first, db, task.index))
-        most = most_urls(conf, hostdb, batch["origin"])
+        first = _with(["origin"] if "origin" in rows else _COLUMNS, _first(rows, size), db, task.index)
+        most = most_urls(conf, hostdb, first["origin"])
         shares = {n: _share(min(n * selection.segments, in_time), db.partitions) for n in most.unique()}
-        batch = batch.with_columns(most=most, share=most.replace_strict(shares, return_dtype=pl.Float64))
+        first = first.with_columns(most=most, share=pl.Series([shares[n] for n in most], dtype=pl.Float64))
+        is_limited = min(shares.values()) < chosen.height + first.height
+        fitting = first.filter(_FITS) if is_limited else first
+        batch = _vetted(task, db, selection, fitting)
+        if batch.height < fitting.height < first.height:  # others may take the place of those refused
+            batch = pl.concat([batch, _vetted(task, db, selection, first.filter(~_FITS))]).sort(_ORDER)
         batch = batch[[*_COLUMNS, "value", "most", "share"]]
         chosen = pl.concat([chosen, batch]) if chosen.height else batch
-        if min(shares.values(), default=math.inf) < chosen.height:
-            chosen = chosen.filter(pl.int_range(pl.len()).over("origin") < pl.col("share"))
+        chosen = chosen.filter(_FITS) if is_limited else chosen
         if chosen.height >= wanted or first.height == rows.height:
             break
         full = chosen.filter(pl.len().over("origin") >= pl.col("share"))["origin"].unique()
@@ -212,7 +217,7 @@ def _best(task: Task, db: CrawlDb, hostdb: Folder, selection: Selection, rows: p
 def _first(rows: pl.DataFrame, count: int) -> pl.DataFrame:
     if count < rows.height:  # a sort by one column is the quicker, and mostly leaves few rows
         rows = rows.filter(rows["value"] >= rows["value"].top_k(count).min())
-    return rows.lazy().sort(-pl.col("value"), "depth", PLACE).head(count).collect()
+    return rows.lazy().sort(_ORDER).head(count).collect()
 
 
 def _with(columns: list[str], rows: pl.DataFrame, db: CrawlDb, partition: int) -> pl.DataFrame:
@@ -230,6 +235,7 @@ def _share(total: float, partitions: int) -> float:
 def _vetted(task: Task, db: CrawlDb, selection: Selection, rows: pl.DataFrame) -> pl.DataFrame:
     """The scope and the filters may have changed since these URLs were admitted."""
     runtime: Runtime = task.shared
+    rows = _with(_COLUMNS, rows, db, task.index)
     verdicts = Verdicts(rows["url"].to_list())
     if rows["depth"].sum():  # seeds make the scope, and are within it
         verdicts.refuse(runtime.service(Scopes).of_crawl(db).refusal)

@@ -14,9 +14,10 @@ from .segment import Segment
 
 PLACE = "place"
 """The column that gives a row's position among all the stored rows of its partition."""
+FEW_VALUES = 2000
+"""The most to put in a scan's `is_in`, which hashes them anew for each row group that it cannot skip."""
 _REPLACES = "replaces"
 _ALWAYS_MERGED_ROWS = 1024
-_FEW_VALUES = 2000
 _OVERFILL = 1.5
 """How far partitions may grow before they are split, so that a table just made is not rewritten."""
 
@@ -34,8 +35,7 @@ Layout = Mapping[int, Sequence[File]]
 
 def among(rows: pl.LazyFrame, column: str, values: pl.Series) -> pl.LazyFrame:
     """The stored rows that have one of these values, in their order."""
-    # A filter skips the row groups that cannot match, but hashes all the values anew for each of the others.
-    if len(values) <= _FEW_VALUES:
+    if len(values) <= FEW_VALUES:
         return rows.filter(pl.col(column).is_in(values.implode()))
     return rows.join(values.to_frame(column).lazy(), on=column, how="semi", maintain_order="left")
 
