@@ -73,7 +73,7 @@ RULES = {
 _SECTION = (
     "<section class='part s{n}'><h2>{word}</h2><p>TEXT <b>{word}</b> <a href='/{word}/{n}'>{word}</a></p>"
     "<ul class=related><li><code>{word}</code><li>{word}</ul></section>"
-).replace("TEXT", words(50))
+).replace("TEXT", words(66))
 _JSON_LD = "<script type=application/ld+json>{}</script>"
 
 # Each gives about 10 MB, or else 100,000 of its parts, for a size of 10,000.
