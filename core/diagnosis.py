@@ -197,7 +197,7 @@ class _Ledger:
                 "crawl.index",
             )
         if kind == "index":
-            evidence, remedy = f"{spent} for {many(items, 'call')}", f"speed up its server, or {later}"
+            evidence, remedy = f"{spent} for {many(items, 'call')}", f"speed up where it writes, or {later}"
             return plugin, f"the index writer {plugin}", evidence, remedy, "crawl.index"
         if kind == "plugin":
             evidence = f"{spent} for {many(items, 'item')}"
