@@ -134,7 +134,7 @@ def test_follow_a_live_round(serve, tmp_path, page):
             gates[0].set()
             expect(fetch).to_contain_text("1 of 2")
             expect(page.locator("[data-vertex=parse]")).to_contain_text("1/1")
-            expect(page.locator("[data-vertex=index]")).to_contain_text("waiting")
+            expect(page.locator("[data-vertex=updatedb]")).to_contain_text("waiting")
             expect(link(page, "Earlier")).to_be_focused()
         finally:
             for gate in gates:
