@@ -57,8 +57,9 @@ class Queue:
         step = max(pace.latency + pace.delay, now - self.progressed + max(pace.wait(now), 0))
         if step > pace.base_delay + _LAG_SECONDS:
             return True
-        is_slow = pace.latency > max(_MUCH_SLOWER * others_latency, pace.base_delay / 2, _LAG_SECONDS / 10)
-        return is_slow and len(self.items) * pace.latency > 2 * _LAG_SECONDS * self.runners
+        latency = pace.usual_latency or 0.0  # the latest would count any pause of this process against it
+        is_slow = latency > max(_MUCH_SLOWER * others_latency, pace.base_delay / 2, _LAG_SECONDS / 10)
+        return is_slow and len(self.items) * latency > 2 * _LAG_SECONDS * self.runners
 
 
 @attrs.define(eq=False)

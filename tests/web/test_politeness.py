@@ -2,6 +2,7 @@
 
 import socket
 import time
+from collections import deque
 from email.utils import formatdate
 
 import pytest
@@ -24,6 +25,7 @@ from web.routes import (
 from cobnut.core.fetching import permission
 from cobnut.core.fetching.pace import Pace, retry_after
 from cobnut.core.fetching.policy import queue_of
+from cobnut.core.fetching.queues import Queue
 from cobnut.core.testing import Reply
 from support import html
 
@@ -189,3 +191,14 @@ def test_a_time_limit_does_not_make_rounds_wait_for_a_dripping_host(serve, crawl
     good, bad = serve(chain(3)), serve({"/": endless})
     crawl(good.url(), bad.url(), settings=WORKERS | {"crawl.max.time": 30, "http.time.limit": 40})
     assert len(good.paths) == 3
+
+
+def test_a_pause_of_our_own_does_not_make_a_fast_host_a_laggard():
+    def lags(*latencies):
+        queue = Queue("host", Pace(0.0, 0.0), None, None, deque(range(1000)), runners=8)
+        for seconds in latencies:
+            queue.pace.answered(seconds)
+        return queue.lags(0.0, 0.01)
+
+    assert not lags(0.01, 0.01, 0.5, 0.5)
+    assert lags(0.5, 0.5, 0.5)
