@@ -1,5 +1,6 @@
 """When a queue may send its next request. Times are `time.monotonic()` seconds."""
 
+import math
 import time
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -7,6 +8,7 @@ from email.utils import parsedate_to_datetime
 import attrs
 
 MAX_PENALTY = 60.0
+QUICK_SECONDS = 0.1
 _MAX_REST = 30 * 86_400.0
 _MAX_STRAIN = 10.0
 _NORMAL_LATENCY = 0.5
@@ -27,6 +29,8 @@ class Pace:
     rest_until: float = 0.0
     latency: float = 0.0
     usual_latency: float | None = None
+    last_quick: float = -math.inf
+    """When it last answered within `QUICK_SECONDS`."""
 
     @property
     def delay(self) -> float:
@@ -44,6 +48,8 @@ class Pace:
         self.penalty = self.penalty / 2 if self.penalty > 0.1 else 0.0
         if seconds is None:
             return
+        if seconds <= QUICK_SECONDS:
+            self.last_quick = self.last
         self.latency = seconds if self.usual_latency is None else (self.latency + seconds) / 2
         # The usual latency drifts upwards, so a host that stays slow is in time taken as it is.
         usual = seconds if self.usual_latency is None else self.usual_latency

@@ -9,7 +9,7 @@ import attrs
 
 from cobnut.extension_points import host_of
 
-from .pace import Pace
+from .pace import QUICK_SECONDS, Pace
 from .robots import Robots
 
 _LAG_SECONDS = 1.0
@@ -57,9 +57,10 @@ class Queue:
         step = max(pace.latency + pace.delay, now - self.progressed + max(pace.wait(now), 0))
         if step > pace.base_delay + _LAG_SECONDS:
             return True
-        latency = pace.usual_latency or 0.0  # the latest would count any pause of this process against it
-        is_slow = latency > max(_MUCH_SLOWER * others_latency, pace.base_delay / 2, _LAG_SECONDS / 10)
-        return is_slow and len(self.items) * latency > 2 * _LAG_SECONDS * self.runners
+        is_slow = pace.latency > max(_MUCH_SLOWER * others_latency, pace.base_delay / 2, QUICK_SECONDS)
+        # A pause of this process makes one answer slow, for each request in flight, but not several in turn.
+        is_slow &= now - pace.last_quick > 3 * pace.latency
+        return is_slow and len(self.items) * pace.latency > 2 * _LAG_SECONDS * self.runners
 
 
 @attrs.define(eq=False)

@@ -194,11 +194,12 @@ def test_a_time_limit_does_not_make_rounds_wait_for_a_dripping_host(serve, crawl
 
 
 def test_a_pause_of_our_own_does_not_make_a_fast_host_a_laggard():
-    def lags(*latencies):
-        queue = Queue("host", Pace(0.0, 0.0), None, None, deque(range(1000)), runners=8)
-        for seconds in latencies:
-            queue.pace.answered(seconds)
-        return queue.lags(0.0, 0.01)
+    def lags(*answers):
+        queue = Queue("host", Pace(0.0, 0.0), None, None, deque(range(1000)), runners=2)
+        for started, ended in answers:
+            queue.progressed = queue.pace.last = ended
+            queue.pace.answered(ended - started)
+        return queue.lags(ended, 0.01)
 
-    assert not lags(0.01, 0.01, 0.5, 0.5)
-    assert lags(0.5, 0.5, 0.5)
+    assert not lags((0, 0.01), (0.01, 0.5), (0.01, 0.5))
+    assert lags((0, 0.01), (0.01, 0.5), (0.5, 1), (1, 1.5))
