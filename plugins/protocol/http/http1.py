@@ -1,4 +1,4 @@
-"""An httpx transport on aiohttp's connections. Either library's client would double a request's cost."""
+"""An httpx transport on aiohttp's connections, which costs much less than either library's client."""
 
 import asyncio
 import re
