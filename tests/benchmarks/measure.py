@@ -63,5 +63,11 @@ def measure(*command, seconds=math.inf):
     return Cost(wall, cpu, largest, total, stdout)
 
 
+def through_python(folder, call, settings=None):
+    """Measures a program that does `call` with a `Crawler` named c."""
+    opened = f"Crawler({str(folder)!r}, settings={settings!r})"
+    return measure(sys.executable, "-c", f"from cobnut.core import Crawler\nwith {opened} as c: {call}")
+
+
 def row(work, target, result):
     print(f"| {work} | {target} | {result} |", flush=True)

@@ -9,9 +9,8 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from measure import COBNUT, measure, row
+from measure import COBNUT, measure, row, through_python
 
-from cobnut.core import Crawler
 from cobnut.core.testing import Site
 
 
@@ -21,17 +20,23 @@ def words(seed):
 
 def chain(work, length=500):
     pages = {f"/{n}": f'<title>Page {n}</title>{words(n)}<a href="/{n + 1}">next</a>' for n in range(length)}
-    with Site(pages) as site, Crawler(work / "chain", settings={"fetcher.server.delay": 0}) as crawler:
-        crawler.inject([site.url("/0")])
-        moments = [time.perf_counter() for report in crawler.rounds() if report.fetched]
-    assert len(moments) == length
-    gaps = [later - earlier for earlier, later in itertools.pairwise(moments)]
-    first, last = statistics.mean(gaps[:100]), statistics.mean(gaps[-100:])
-    row(
-        f"{length} rounds of one page, indexed",
-        "0.1 s a round",
-        f"{first:.3f} s at first, {last:.3f} s at the end",
-    )
+    ways = {
+        f"{length} rounds of one page, indexed": None,
+        "The same through `Crawler.crawl`": "c.crawl([{!r}])",
+        "The same through `Crawler.rounds`, which overlaps nothing": "c.inject([{!r}]); list(c.rounds())",
+    }
+    for number, (name, call) in enumerate(ways.items()):
+        with Site(pages) as site:
+            folder, seed = work / f"chain{number}", site.url("/0")
+            if call:
+                through_python(folder, call.format(seed), {"fetcher.server.delay": 0})
+            else:
+                measure(*COBNUT, "crawl", "-s", seed, folder, "--delay", 0)
+        moments = [seen.time for seen in site.requests if seen.path in pages]
+        assert len(moments) == length
+        gaps = [later - earlier for earlier, later in itertools.pairwise(moments)]
+        first, last = statistics.mean(gaps[:100]), statistics.mean(gaps[-100:])
+        row(name, "0.1 s a round", f"{first:.3f} s at first, {last:.3f} s at the end")
 
 
 def slow_hosts(work, hosts=200, seconds=70):

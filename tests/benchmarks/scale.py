@@ -8,7 +8,7 @@ import time
 import zlib
 from pathlib import Path
 
-from measure import COBNUT, measure, row
+from measure import COBNUT, measure, row, through_python
 
 from cobnut.core import Crawler
 from cobnut.extension_points import Protocol, Response, origin_of
@@ -62,19 +62,13 @@ def written_share(before, after):
     return sum(size for name, size in after.items() if name not in before) / sum(before.values())
 
 
-def through_python(folder, call):
-    return measure(
-        sys.executable, "-c", f"from cobnut.core import Crawler\nwith Crawler({str(folder)!r}) as c: c.{call}"
-    )
-
-
 def small(work):
     seeds, crawl = write_seeds(work / "small.txt", SMALL), work / "small"
     inject = measure(*COBNUT, "inject", crawl / "crawldb", seeds).wall
     generate = measure(*COBNUT, "generate", crawl / "crawldb", crawl / "segments").wall
     row(f"inject {SMALL:,} URLs; generate from them", "1 s each", f"{inject:.2f} s; {generate:.2f} s")
     inject, generate = (
-        through_python(work / "api", call).wall for call in (f"inject({str(seeds)!r})", "generate()")
+        through_python(work / "api", call).wall for call in (f"c.inject({str(seeds)!r})", "c.generate()")
     )
     row("The same through Python", "within 10%", f"{inject:.2f} s; {generate:.2f} s")
 
@@ -89,6 +83,8 @@ def large(work, count):
     )
     cost = measure(*COBNUT, "generate", crawl / "crawldb", crawl / "segments", "-topN", 50_000)
     row("On that: generate `-topN 50000`", "5 s", f"{cost.wall:.1f} s ({cost.cpu:.1f} s CPU)")
+    api = through_python(crawl, "import shutil; shutil.rmtree(c.generate(50_000))")
+    row("The same through Python", "within 10%", f"{api.wall:.1f} s")
     segment, settings = cost.stdout.strip(), {"fetcher.server.delay": 0, "crawl.scope": "host"}
     with Crawler(crawl, settings=settings, plugins=[Invented(count)]) as crawler:
         crawler.fetch(segment)

@@ -3,12 +3,13 @@
 import itertools
 import json
 import os
+import re
 import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from measure import COBNUT, measure, row
+from measure import COBNUT, measure, row, through_python
 
 from cobnut.core import Crawler
 
@@ -16,12 +17,7 @@ SEEDS = os.environ["TESTWEB_SEEDS"]
 LOG = Path(os.environ["TESTWEB_LOG"])
 SCRAPY = [sys.executable, Path(__file__).with_name("scrapy_crawl.py"), SEEDS]
 UNTHROTTLED = ["--delay", 0, "--per-host", 8]
-SCRIPT = """
-from cobnut.core import Crawler
-settings = {"fetcher.server.delay": 0, "fetcher.threads.per.queue": 8, "crawl.index": False}
-with Crawler(%r, settings=settings) as crawler:
-    crawler.crawl(%r)
-"""
+SETTINGS = {"fetcher.server.delay": 0, "fetcher.threads.per.queue": 8, "crawl.index": False}
 
 
 def requests():
@@ -33,14 +29,14 @@ def requests():
 def race(work, label, *variants):
     peer = measure(*SCRAPY, work / "peer.jsonl", "--tuned")
     with (work / "peer.jsonl").open() as file:
-        theirs = {json.loads(line)["url"] for line in file}
+        # Scrapy makes // of one link, a backslash, that browsers read as /.
+        theirs = {re.sub("//$", "/", json.loads(line)["url"]) for line in file}
 
-    def report(name, target, folder, *command):
-        cost = measure(*command)
+    def report(name, target, folder, cost):
         with Crawler(folder) as crawler:
             ours = {page.url for page in crawler.pages()}
-        if len(ours) < len(theirs):
-            sys.exit(f"cobnut missed pages that Scrapy found: {sorted(theirs - ours)[:5]}")
+        if missed := theirs - ours:
+            sys.exit(f"cobnut missed {len(missed)} pages that Scrapy found: {sorted(missed)[:5]}")
         ratios = f"**{peer.wall / cost.wall:.1f}x** in wall time, {peer.cpu / cost.cpu:.1f}x in CPU time"
         facts = f"{cost.wall:.1f} s against {peer.wall:.1f} s, {len(ours):,} pages"
         facts += f", {cost.largest_mb:.0f} MB a process"
@@ -48,14 +44,14 @@ def race(work, label, *variants):
 
     crawl = [*COBNUT, "crawl", "-s", SEEDS, *UNTHROTTLED]
     name, target = label.split(": ")
-    report(name, target, work / "plain", *crawl, work / "plain", "--no-index")
+    report(name, target, work / "plain", measure(*crawl, work / "plain", "--no-index"))
     for variant in variants:
         kind, target = variant.split(": ")
         if kind == "index":
-            report("The same with the index", target, work / kind, *crawl, work / kind)
+            report("The same with the index", target, work / kind, measure(*crawl, work / kind))
         else:
-            script = SCRIPT % (str(work / kind), SEEDS)
-            report("The same through Python", target, work / kind, sys.executable, "-c", script)
+            cost = through_python(work / kind, f"c.crawl({SEEDS!r})", SETTINGS)
+            report("The same through Python", target, work / kind, cost)
 
 
 def polite(work, label, seconds=90):
