@@ -197,3 +197,12 @@ def test_indexing_beside_the_next_fetch_gives_the_same_index(serve, tmp_path):
             found[overlap] = [{hit.url for hit in crawler.search(word)} for word in ("chapter", "orchard")]
         assert sizes == ([0, 1, 2] if overlap else [1, 2, 1])
     assert found[True] == found[False] and all(found[True])
+
+
+def test_seeds_that_are_overwritten_are_not_counted_twice(serve, tmp_path):
+    site = serve(PAGES)
+    with Crawler(tmp_path / "c") as crawler:
+        for _ in range(2):
+            crawler.inject([site.url("/docs/c"), site.url("/gone")], overwrite=True)
+    said = cobnut("crawl", tmp_path / "c", "--top-n", 1, "--delay", 0, 1).stderr
+    assert "with about 1 URL left" in said

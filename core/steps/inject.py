@@ -112,7 +112,8 @@ class Injection:
             rows = pl.concat([rows, self._revise(known, seeds)])
         if db.files(task.index):
             rows = rows.join(known[["url", PLACE]], on="url", how="left", maintain_order="left")
-        return db.write(task.index, rows), remarks, fresh.height
+        were_waiting = (known["fetched_at"] == 0).sum() if self.overwrite else 0
+        return db.write(task.index, rows), remarks, fresh.height - int(were_waiting)
 
     def _admit(self, task: Task, rows: pl.DataFrame, remarks: list[Remark], *, filter: bool) -> pl.DataFrame:
         gate = task.shared.service(Gate)
