@@ -36,11 +36,13 @@ class Summary:
         self._verbose = verbose
         self._total = Counters()
         self._rounds = 0
+        self._undone = 0
 
     def of_round(self, report: RoundReport) -> str:
         counters = report.counters
         self._total.merge(counters)
         self._rounds += 1
+        self._undone = counters.value("generator", "due") - counters.value("fetcher", "done")
         changes = f"{report.new:,} new, {report.changed:,} changed, {report.gone:,} gone"
         line = f"round {report.number}: {report.fetched:,} fetched in {report.seconds:.1f} s ({changes})"
         line += f", {many(counters.value('crawldb', 'urls_added'), 'URL')} found"
@@ -65,8 +67,8 @@ class Summary:
         if self._crawler.owed:
             lines.append(f"  still owed: {_listed(self._crawler.owed, 8)}")
         state = CrawlDb(self._crawler.folders.crawldb).state
-        if state["ended_by"] and state["waiting"]:
-            left = many(state["waiting"], "URL")
+        if state["ended_by"] and (count := max(state["waiting"], self._undone)):
+            left = many(count, "URL")
             lines.append(f"  ended at {state['ended_by']}, with about {left} left; run it again to go on")
         if plugins := _plugins_in_brief(total):
             lines.append(f"  plugins: {plugins}")

@@ -93,6 +93,8 @@ class Crawl:
         if (self._run or {}).get("command") != command:
             begun = {"started": now_ms(), "rounds": len(db.applied), "pages": db.state["pages_fetched"]}
             self._run = {"command": command} | begun
+        if self._refresh:
+            limits["refresh_before"] = self._run["started"]
         db.commit(run=self._run, **({} if self._only_sitemaps else limits))
 
     def _reports(self) -> Iterator[RoundReport]:
@@ -110,6 +112,8 @@ class Crawl:
             elif wake - time.time() <= context.conf.get_float("crawl.wait.max") and wake < self._ends_at:
                 context.executor.stopping.wait(wake - time.time())
             else:
+                if self._stores.db.state["refresh_before"] and not (self.owed or self._only_sitemaps):
+                    self._stores.db.commit(refresh_before=0)
                 return
 
     def _stop_in_time(self, run: Run) -> None:
@@ -164,7 +168,8 @@ class Crawl:
             only_sitemaps=self._only_sitemaps,
             seconds=conf.get_limit("crawl.round.seconds"),
             retry_before=run_started * conf.get_bool("crawl.retry.on.start"),
-            refresh_before=run_started * self._refresh,
+            refresh_before=run_started if self._refresh else stores.db.state["refresh_before"],
+            stalest_first=self._refresh,
             once_since=run_started * math.isinf(self._rounds),
         )
         box_ends_at = started + 2 * selection.seconds

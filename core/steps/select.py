@@ -32,6 +32,7 @@ from .tables import score_batch
 _COLUMNS = [*datum_schema(), "origin", "sitemap", "hops", "etag", "last_modified"]
 _COLUMNS += ["parsed", "segment", "part"]
 _FEW_ROWS = 20_000
+_ABOVE_ANY_SCORE = 1e20
 _LARGE_ROWS, _ROWS_FOR_A_PAGE = 300_000, 300
 _ORDER = [-pl.col("value"), pl.col("depth"), pl.col(PLACE)]
 _FITS = pl.int_range(pl.len()).over("origin") < pl.col("share")
@@ -56,6 +57,8 @@ class Selection:
     """Whatever failed in passing before this time is due."""
     refresh_before: int = 0
     """Whatever was fetched before this time is due."""
+    stalest_first: bool = False
+    """Those URLs go first, by age, so that refreshes with a limit do not repeat each other."""
     once_since: int = 0
     """Whatever was fetched after this time is not, however short its interval."""
     now: int = attrs.Factory(now_ms)
@@ -123,6 +126,7 @@ def select(db: CrawlDb, hostdb: Folder, selection: Selection, task: Task) -> int
     tests = _tests(conf)
     columns += [name for test in tests.values() for name in test.meta.root_names() if name != "value"]
     columns += ["origin"] * bool(resting.height) + ["url", "found_in"] * bool(families.height)
+    columns += ["fetched_at"] * selection.stalest_first
     if sum(file["rows"] for file in db.files(task.index)) <= _FEW_ROWS:
         columns += _COLUMNS
     due = selection.is_due(conf)
@@ -145,6 +149,10 @@ def select(db: CrawlDb, hostdb: Folder, selection: Selection, task: Task) -> int
     for reason, test in tests.items():
         before, rows = rows.height, rows.filter(test)
         task.counters.add("owed", reason, before - rows.height)
+    if selection.stalest_first:
+        age = (selection.refresh_before - pl.col("fetched_at")).cast(pl.Float32) * _ABOVE_ANY_SCORE
+        is_stale = pl.col("fetched_at").is_between(1, selection.refresh_before - 1)
+        rows = rows.with_columns(value=pl.when(is_stale).then(age).otherwise("value"))
     task.counters.add("generator", "due", rows.height)
     if rows.height:
         task.write("candidates", _best(task, db, hostdb, selection, rows).drop("share"))

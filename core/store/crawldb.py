@@ -100,6 +100,7 @@ class CrawlDb(KeyedTable):
             "scope": None,  # as the last run had them, for explaining what it left out
             "max_depth": -1,
             "options": None,
+            "refresh_before": 0,  # when a refresh began that has not reached every URL yet
             "ended_by": None,  # the limit at which the last run ended
             "pages_fetched": 0,
             "waiting": 0,  # about how many URLs have never been fetched

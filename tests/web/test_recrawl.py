@@ -4,7 +4,7 @@ import pytest
 from web.routes import NO_RETRIES, fan, linking, moved, word
 
 from cobnut.core.testing import Reply
-from support import html
+from support import cobnut, html
 
 VALIDATORS = {"ETag": 'W/"v1"', "Last-Modified": "Wed, 21 Oct 2015 07:28:00 GMT"}
 
@@ -152,3 +152,23 @@ def test_a_seed_that_was_refused_is_asked_for_again_and_gets_the_usual_interval(
     assert "http.auth.basic" in crawl(site.url()).why(site.url()).summary
     (page,) = crawl(settings={"http.auth.basic": f"{site.origin} ann:secret"}).pages()
     assert (page.title, page.datum.interval) == ("In", 2_592_000)
+
+
+def test_what_a_limit_keeps_from_a_refresh_stays_due(serve, crawl, tmp_path):
+    site = serve(fan(8))
+    crawl(site.url())
+    site.requests.clear()
+    said = cobnut("crawl", tmp_path / "crawl", "--refresh", "--max-pages", 3, "--delay", 0).stderr
+    assert "ended at crawl.max.pages, with about 6 URLs left" in said
+    crawl()
+    assert sorted(site.paths) == sorted(site.pages)
+    assert crawl().reports == []
+
+
+def test_refreshes_with_a_limit_take_the_pages_in_turn(serve, crawl):
+    site = serve(fan(8))
+    crawl(site.url())
+    site.requests.clear()
+    for _ in range(3):
+        crawl(settings={"crawl.max.pages": 3}, refresh=True)
+    assert sorted(site.paths) == sorted(site.pages)
