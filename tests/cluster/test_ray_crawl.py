@@ -127,7 +127,9 @@ def retried(lines):
 def test_the_same_crawl_as_the_local_engine(world, crawl):
     with world.driver(crawl, "ray") as (_, lines):
         attempts = [words for words in lines if words[0] == "attempt"]
-    assert {machine for _, vertex, _, machine in attempts if vertex == "parse"} == {"node1", "node2", "node3"}
+    # Three tasks start together when parse ends; whether three parts ever wait together is chance.
+    assert {machine for _, vertex, _, machine in attempts if vertex != "fetch"} == {"node1", "node2", "node3"}
+    assert len({machine for _, vertex, _, machine in attempts if vertex == "parse"}) > 1
     fetchers = {machine for _, vertex, _, machine in attempts if vertex == "fetch"}
     assert len(fetchers) > 1 and all(machine.startswith("node") for machine in fetchers)
 
