@@ -206,3 +206,27 @@ def test_seeds_that_are_overwritten_are_not_counted_twice(serve, tmp_path):
             crawler.inject([site.url("/docs/c"), site.url("/gone")], overwrite=True)
     said = cobnut("crawl", tmp_path / "c", "--top-n", 1, "--delay", 0, 1).stderr
     assert "with about 1 URL left" in said
+
+
+def test_fetching_waits_while_many_parts_are_unparsed(serve, crawl, tmp_path, monkeypatch):
+    """The first page's parse waits until the requests have ceased, and notes how many there were."""
+    monkeypatch.setattr("cobnut.core.steps.round._PARTS_A_WORKER", 1)
+    asked, seen = tmp_path / "asked", tmp_path / "seen"
+
+    def page(request):
+        with asked.open("a") as file:
+            file.write(".")
+        return f"page {request.path}"
+
+    class Stuck(ParseFilter):
+        def filter(self, content, parse):
+            size = 0
+            while not seen.exists() and size < (size := asked.stat().st_size):
+                time.sleep(2)
+            if not seen.exists():
+                seen.write_text(str(size))
+
+    site = serve({"*": page})
+    settings = {"dag.engine": "local", "dag.workers": 1, "fetcher.server.delay": 0.01, "crawl.index": False}
+    crawler = crawl(*(site.url(f"/{n}") for n in range(400)), settings=settings, plugins=[Stuck])
+    assert int(seen.read_text()) < 400 == len(list(crawler.pages()))

@@ -38,6 +38,8 @@ class Engine(ABC):
     slots: int
     """How many workers the `cpu` pool has."""
     machines = 1
+    is_concurrent = True
+    """Whether one task can wait for another."""
     is_remote = False
     """Whether workers may lack this machine's files and environment."""
 

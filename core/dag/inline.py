@@ -10,6 +10,8 @@ class InlineEngine(Engine):
     Nothing overlaps, and nothing protects the caller from a task that hangs or crashes.
     """
 
+    is_concurrent = False
+
     def __init__(self, shared: object = None, slots: int | None = None) -> None:
         self.slots = 1
         self._shared = shared

@@ -21,6 +21,8 @@ from .policy import Policy
 from .queues import Postponed, Queue
 from .records import OVERLOADED, Exchange
 
+_HELD_SECONDS = 0.5
+
 is_nested = ContextVar("is_nested", default=False)
 """Whether a protocol is asking, in the course of its own request. Such requests go to a plain protocol."""
 is_plain = ContextVar("is_plain", default=False)
@@ -40,6 +42,7 @@ class Client:
         self._nested_slots = asyncio.Semaphore(policy.in_flight)
         self.is_open = False
         """Whether a round is under way. Between rounds, requests may finish but none starts."""
+        self.is_held = False
 
     def open(self) -> None:
         for protocol in self._protocols:
@@ -101,6 +104,8 @@ class Client:
             await slots.acquire()
             now = time.monotonic()
             wait = pace.wait(now) if polite else 0.0
+            if self.is_held and not is_nested.get():
+                wait, queue.progressed = max(wait, _HELD_SECONDS), now  # the host is not to blame
             is_open = self.is_open or is_nested.get()
             if is_open and wait <= 0:
                 return

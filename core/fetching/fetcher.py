@@ -66,6 +66,10 @@ class Fetcher:
         attended.wait()
         return finished
 
+    def hold(self, is_held: bool) -> None:
+        """Start no requests for now, or go on. Those in flight finish."""
+        self._client.is_held = is_held
+
     def close(self) -> None:
         self.outbox.leave()
         self._submit(self._cancel()).result()
@@ -94,7 +98,7 @@ class Fetcher:
         # A page may be sent through a gate, such as one that sets a cookie, which is on the list itself.
         self._claimed = under_way | {row["url"] for row in job.rows if row["url"] not in hops}
         hosts = {host["origin"]: host for host in job.hosts}
-        self._client.is_open = True
+        self._client.is_open, self._client.is_held = True, False
         for row in job.rows:
             origin = self._origins.get(row["origin"]) or self._restore(row, hosts.get(row["origin"]))
             if row["url"] not in under_way:

@@ -53,6 +53,8 @@ class Fetching:
     has_next_round: bool = False
     hostdb: Folder | None = None
     """Where to look for hosts that no redirect may disturb."""
+    most_unparsed: float = math.inf
+    """No request starts while more parts than this wait for a parser."""
 
     def __call__(self, task: Task) -> bool:
         """Returns whether it got any page."""
@@ -71,8 +73,11 @@ class Fetching:
                 task.write("fetch", frame_of(taken, FETCH))
                 task.commit(sum(record["size"] for record in taken))
                 taken.clear()  # or its bodies would stay while the next part gathers
-            if more and task.parallelism > 1 and Segment(self.segment).state["awaited"]:
-                job.others_wait.set()
+            if more:
+                state = Segment(self.segment).state
+                fetcher.hold(sum(not part["parsed"] for part in state["parts"].values()) > self.most_unparsed)
+                if state["awaited"]:
+                    job.others_wait.set()
         finished.result()
         return is_fruitful
 

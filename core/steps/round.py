@@ -32,8 +32,11 @@ from .updatehostdb import add_updatehostdb
 
 log = logging.getLogger("cobnut")
 
+_PARTS_A_WORKER = 20
+"""Several seconds of parsing."""
 _LINKS_A_PAGE = 60
-_NEW_URLS_A_PAGE = 5
+_ROWS_A_PAGE = 25
+"""Fewer are new, but updatedb holds all that a partition's URLs are sent."""
 
 
 class Stores:
@@ -55,7 +58,7 @@ class Stores:
         return self.db.owes(segment) or self.links.owes(segment) or self.hosts.version_of(segment) is None
 
     def make_room(self, context: Context, pages: int) -> None:
-        make_room(context, self.db, pages * _NEW_URLS_A_PAGE)
+        make_room(context, self.db, pages * _ROWS_A_PAGE)
         make_room(context, self.links, pages * _LINKS_A_PAGE)
         make_room(context, self.hosts)
 
@@ -84,6 +87,8 @@ def round_dag(
     if not segment.exists:
         add_generate(context, dag, stores.db, [segment], selection, starts=1)
     if not state["fetched"]:
+        if will_parse and context.executor.engine.is_concurrent:
+            fetching = attrs.evolve(fetching, most_unparsed=_PARTS_A_WORKER * context.executor.engine.slots)
         add_fetch(context, dag, segment, fetching)
     if indexing and index_first:
         snapshot = copy(stores.db), copy(stores.links)
@@ -116,7 +121,7 @@ def updatedb(context: Context, segments: Iterable[Folder], *, additions: bool = 
         for segment in fetched:
             dag = DAG(f"updatedb {segment.name}")
             if db.owes(segment):
-                make_room(context, db, segment.state["size"] * _NEW_URLS_A_PAGE)
+                make_room(context, db, segment.state["size"] * _ROWS_A_PAGE)
                 add_load(dag, segment)
                 add_updatedb(context, dag, Update(db, segment, additions))
             if hosts.version_of(segment) is None:
