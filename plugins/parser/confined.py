@@ -3,6 +3,7 @@
 What such a library takes cannot be told from a file's size, and it aborts when it is refused memory.
 """
 
+import atexit
 import fcntl
 import os
 import pickle
@@ -52,6 +53,12 @@ class _Helper:
     def end(self) -> None:
         with self.connection, self.process:
             self.process.kill()
+
+
+@atexit.register
+def _end_helper() -> None:
+    if _helper:
+        _helper.end()
 
 
 def confined(conf: Configuration, read: Callable[..., Parse], *arguments: object) -> Parse:
