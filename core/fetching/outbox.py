@@ -44,7 +44,7 @@ class Outbox:
             self._changed.wait_for(lambda: self._is_ripe() or not self._attended, seconds)
             count = size = 0
             for record in self._records[:most]:
-                if size >= PART_BYTES:
+                if count and size + record["size"] > PART_BYTES:
                     break
                 count, size = count + 1, size + record["size"]
             records, self._records = self._records[:count], self._records[count:]

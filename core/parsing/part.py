@@ -1,5 +1,6 @@
 """Parses one part's fetch records."""
 
+import ctypes
 from contextlib import suppress
 from typing import Any
 
@@ -34,6 +35,8 @@ from .sitemap import is_named_like_sitemap, read_sitemap
 
 Row = dict[str, Any]
 
+_LARGE_BYTES = 1024 * 1024
+
 
 @attrs.define
 class _Parsed:
@@ -43,6 +46,12 @@ class _Parsed:
     datum: CrawlDatum
     parse: Parse
     rows: list[Row]
+
+
+def _release_memory(size: int) -> None:
+    """Around a large page. glibc keeps what has been freed, where Python and Polars cannot use it."""
+    if size > _LARGE_BYTES and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class PartParser:
@@ -71,12 +80,15 @@ class PartParser:
 
     def parse(self, records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The part's parse and links tables."""
+        largest = max(records["size"], default=0)
+        _release_memory(largest)
         pages = []
         for record in records.filter(pl.col("outcome") == Outcome.SUCCESS.value).iter_rows(named=True):
             if record["kind"] == Kind.ROBOTS:
                 self._announce_sitemaps(record)
             elif page := self._read(record):
                 pages.append(page)
+            _release_memory(record["size"])
         self._task.guard(None)
         urls = {link.url for page in pages for link in page.parse.outlinks}
         urls.update(url for page in pages for url in page.parse.unfollowed)
@@ -85,6 +97,7 @@ class PartParser:
         while pages:  # each page's links are let go before the next, and before the tables are built
             self._link(pages.pop())
         self._judge.trim()
+        _release_memory(largest)
         return frame_of(self._rows, PARSE), self._links.frame()
 
     def _announce_sitemaps(self, record: Row) -> None:

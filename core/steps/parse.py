@@ -1,12 +1,10 @@
 """Parse: turns each part of a segment into documents and links, and hands them on."""
 
-import ctypes
 import logging
 import math
 from collections.abc import Sequence
 
 import attrs
-import polars as pl
 
 from cobnut.core.parsing.part import PartParser
 from cobnut.core.runtime import Runtime
@@ -32,8 +30,6 @@ from .roots import Scopes
 
 log = logging.getLogger("cobnut")
 
-_LARGE_BYTES = 4 * 1024 * 1024
-
 
 @attrs.frozen
 class Parsing:
@@ -55,9 +51,7 @@ class Parsing:
             filter = self.filter and runtime.conf.get_bool("parse.filter.urls")
             judge = runtime.service(Scopes).judge(segment, "outlink", normalize=normalize, filter=filter)
             fetched = records.collect()
-            _release_memory(fetched)
             parses, links = PartParser(task, judge, for_sitemaps=segment.state["for_sitemaps"]).parse(fetched)
-            _release_memory(fetched)
             task.write("parse", parses)
             task.write("links", links)
             tables = fetched.lazy(), parses.lazy(), links.lazy()
@@ -65,12 +59,6 @@ class Parsing:
             tables = records, segment.scan("parse", [part]), segment.scan("links", [part])
         hand_on(task, part.name, *tables)
         return part.name if is_parsing else None
-
-
-def _release_memory(fetched: pl.DataFrame) -> None:
-    """Around a huge page. glibc keeps what has been freed, where Python and Polars cannot use it."""
-    if (fetched["size"] > _LARGE_BYTES).any() and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def add_parse(context: Context, dag: DAG, segment: Segment, parsing: Parsing) -> None:
