@@ -93,6 +93,9 @@ class Crawl:
         if (self._run or {}).get("command") != command:
             begun = {"started": now_ms(), "rounds": len(db.applied), "pages": db.state["pages_fetched"]}
             self._run = {"command": command} | begun
+        else:
+            began = time.strftime("%Y-%m-%d %H:%M", time.localtime(self._run["started"] / 1000))
+            log.info("Finishing the run that began at %s and was cut off.", began)
         if self._refresh:
             limits["refresh_before"] = self._run["started"]
         db.commit(run=self._run, **({} if self._only_sitemaps else limits))

@@ -60,6 +60,13 @@ def test_a_crawl_that_dies_after_any_step_ends_as_a_whole_one(serve, crawl, tmp_
     assert len(crawler.find("site:127.0.0.1")) == 3
 
 
+def test_a_run_says_when_it_finishes_an_earlier_one(serve, tmp_path):
+    site = serve(fan(1))
+    assert subprocess.run([sys.executable, "-c", DIE_AFTER, tmp_path, site.url(), "fetch"]).returncode == 9
+    assert "Finishing the run that began at" in cobnut("crawl", tmp_path, *FAST).stderr
+    assert "Finishing" not in cobnut("crawl", tmp_path, *FAST).stderr
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)
 def test_a_signal_leaves_no_worker_and_costs_only_what_is_in_flight(serve, start, crawl, tmp_path, how):
     site, stuck = serve(fan(80)), serve({"/": html("", "", "/drip"), "/drip": drip(OK)})
