@@ -62,7 +62,10 @@ class Summary:
         lines += [
             f"  {label}: {_listed(total[group], 8)}" for group, label in _GROUPS.items() if total.get(group)
         ]
-        if duplicates := total.value("dedup", "documents_marked_duplicate"):
+        duplicates = total.value("dedup", "documents_marked_duplicate") - total.value(
+            "dedup", "documents_restored"
+        )
+        if duplicates > 0:
             lines.append(f"  duplicates: {duplicates:,}")
         if self._crawler.owed:
             lines.append(f"  still owed: {_listed(self._crawler.owed, 8)}")

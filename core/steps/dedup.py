@@ -115,7 +115,7 @@ class Dedup:
     def mark(self, task: Task) -> Layout:
         db, verdicts = CrawlDb(self.crawldb), task.read("verdicts")
         rows = db.lookup(verdicts["url"], task.index).join(verdicts, on="url")
-        task.counters.add("dedup", "documents_marked_duplicate", rows["original"].count())
+        task.counters.add("dedup", "documents_marked_duplicate", rows["duplicate_of"].null_count())
         task.counters.add("dedup", "documents_restored", rows["original"].null_count())
         status = (
             pl.when(pl.col("original").is_null()).then(Status.FETCHED.value).otherwise(Status.DUPLICATE.value)

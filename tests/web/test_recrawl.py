@@ -172,3 +172,11 @@ def test_refreshes_with_a_limit_take_the_pages_in_turn(serve, crawl):
     for _ in range(3):
         crawl(settings={"crawl.max.pages": 3}, refresh=True)
     assert sorted(site.paths) == sorted(site.pages)
+
+
+def test_a_duplicate_counts_once_though_its_original_changes(serve, tmp_path):
+    copies = {path: html("Copy", "the same words") for path in ("/long", "/longer", "/a")}
+    site = serve({"/": html("home", "welcome", "/long", "/longer", "/more"), **copies})
+    site.pages["/more"] = html("More", "further on", "/a")
+    said = cobnut("crawl", tmp_path, "-s", site.url(), "--delay", 0, "-Ddedup.order=urlLength").stderr
+    assert "duplicates: 2\n" in said
