@@ -133,7 +133,9 @@ def test_canonical_applies_only_to_a_fetched_page_with_nearly_the_same_text(serv
     pages = {
         "/essay": page(ESSAY, "/essay"),
         "/print": page(f"{ESSAY} printed", "/essay"),
-        "/header": Reply(html("Essay", f"{ESSAY} too"), headers={"Link": '</essay>; rel="canonical"'}),
+        "/header": Reply(
+            html("Essay", f"{ESSAY} too"), headers={"Link": '</s>; rel=preload, </essay>; rel="canonical"'}
+        ),
         "/part2": page("quite other words", "/essay"),
         "/orphan": page(f"{ESSAY} alone", "/missing"),
         "/ping": page(f"{ESSAY} ping", "/pong"),

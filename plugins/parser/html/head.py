@@ -18,7 +18,6 @@ _LONGEST_BASE = 2048  # every link gets a copy
 _SPACES = re.compile(r"[ \t\n\f\r]+")
 _WORDS = re.compile(r"[\w-]+(?:\s*:\s*[\w-]+)?")  # so that max-image-preview:none is not taken for none
 _REFRESH = re.compile(r"\s*[\d.]+(?:$|(?=[;,\s])\s*[;,]?\s*(?:url\s*=\s*)?(.*))", re.I | re.S | re.A)
-_CANONICAL_HEADER = re.compile(r"""<([^<>]*)>[^<]*?;\s*rel\s*=\s*"?canonical\b""", re.I)
 
 
 def title_of(tree: Tree) -> str:
@@ -54,7 +53,7 @@ def read_meta(tree: Tree, parse: Parse, content: Content, resolver: Resolver, ro
             refreshes.append(value)
     parse.metadata = {name: found[0] if len(found) == 1 else found for name, found in values.items()}
     parse.refresh = _refresh_target(refreshes, content.url, resolver)
-    parse.canonical = _canonical(tree, content, resolver)
+    parse.canonical = _canonical(tree, resolver)
 
 
 def _refresh_target(refreshes: list[str], url: str, resolver: Resolver) -> str | None:
@@ -67,9 +66,8 @@ def _refresh_target(refreshes: list[str], url: str, resolver: Resolver) -> str |
     return None if target == url else target
 
 
-def _canonical(tree: Tree, content: Content, resolver: Resolver) -> str | None:
+def _canonical(tree: Tree, resolver: Resolver) -> str | None:
     for link in tree.tags["link"]:
         if "canonical" in link.attrs.sget("rel").lower().split() and (href := link.attrs.sget("href")):
             return (resolver[href] or "").removesuffix("#") or None
-    header = _CANONICAL_HEADER.search(content.headers.get("link", ""))
-    return absolute(content.url, header[1]) if header else None
+    return None

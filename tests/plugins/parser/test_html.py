@@ -145,7 +145,6 @@ def test_canonical_and_metadata():
     )
     assert page.canonical == "http://site.test/c"
     assert page.metadata == {"a": "1", "b": ["2", "3"], "encoding": "utf-8"}
-    assert parse("", link='</s>; rel=preload, </h>; rel="canonical"').canonical == "http://site.test/h"
 
 
 @pytest.mark.parametrize(
