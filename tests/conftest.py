@@ -1,9 +1,11 @@
 import itertools
+import logging
 import os
 from contextlib import ExitStack
 
 import hypothesis
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from cobnut.core.testing import Site
 from support import QUICK
@@ -13,6 +15,8 @@ hypothesis.settings.register_profile(
     "steady", derandomize=True, database=None, deadline=None, suppress_health_check=["too_slow"]
 )
 hypothesis.settings.load_profile("steady")
+# Hypothesis also draws on the literals of our modules, but only of those that earlier tests have imported.
+providers.is_local_module_file = lambda path: False
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +24,15 @@ def _plain_environment(monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name == "NUTCH_CONF_DIR":
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _plain_logging():
+    """The command line sets up logging for its whole process, which must not reach the next test."""
+    yield
+    log = logging.getLogger("cobnut")
+    log.handlers, log.propagate = [], True
+    log.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """What operators do to a crawl by hand, and the slips of a first day."""
 
-import logging
 import shutil
 
 import pytest
@@ -34,9 +33,7 @@ def run(tmp_path, monkeypatch, capsys):
         assert actual == status, said
         return said
 
-    yield run
-    log = logging.getLogger("cobnut")
-    log.handlers, log.propagate = [], True
+    return run
 
 
 def titles(folder):
