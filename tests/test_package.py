@@ -48,8 +48,9 @@ def test_an_installed_package_works_outside_the_checkout(source, serve, tmp_path
     assert site.url() in run(venv / "bin/cobnut", "search", "crawl", "hazel", cwd=tmp_path)
     packaged = {path.relative_to(packages / "cobnut") for path in (packages / "cobnut").rglob("*")}
     for name in ("core", "extension_points", "plugins", "conf"):
-        files = {path.relative_to(ROOT) for path in (ROOT / name).rglob("*.*") if path.suffix != ".pyc"}
-        assert files <= packaged
+        files = {path.relative_to(ROOT) for path in (ROOT / name).rglob("*.*")}
+        # Tests that run meanwhile write bytecode, under temporary names too.
+        assert {path for path in files if "__pycache__" not in path.parts} <= packaged
 
 
 def test_the_demo(serve, tmp_path):

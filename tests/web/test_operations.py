@@ -94,8 +94,8 @@ def test_a_second_writer_is_told_who_the_first_is_and_readers_work(serve, start,
     assert f"process {first.pid}" in cobnut("crawl", "-s", site.url(), folder, status=1).stderr
     assert site.url() in exported(folder)
     with Crawler(folder) as reader:
+        wait_for(lambda: reader.why(site.url()).indexed)  # that happens beside the second round's fetch
         assert [hit.url for hit in reader.search("welcome")] == [site.url()]
-        assert reader.why(site.url()).indexed
     assert first.poll() is None
     assert max(Counter(site.paths).values()) == 1
     assert min(gaps(site)) >= 0.1

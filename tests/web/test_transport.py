@@ -91,7 +91,8 @@ def test_odd_headers_cost_at_most_their_own_url(serve, crawl):
     body = b"\r\n<title>odd</title>"
     odd = {
         "/no-reason": raw(b"HTTP/1.1 200\r\n", body),
-        "/twice": raw(OK, b"Content-Length: 18\r\n" * 2, body),
+        # The server hangs up after raw bytes, and unless it says so the next request may take its connection.
+        "/twice": raw(OK, b"Connection: close\r\n", b"Content-Length: 18\r\n" * 2, body),
         "/quotes": raw(OK, "“X-Name”: 1\r\n".encode(), body),
         "/long": raw(OK, b"Content-Security-Policy: " + b"a" * 20_000 + b"\r\n", body),
         "/hints": raw(b"HTTP/1.1 103 Early Hints\r\n\r\n", OK, body),

@@ -196,6 +196,8 @@ def test_of_several_addresses_a_permitted_live_one_is_used(secure, serve, author
     monkeypatch.setattr(socket, "getaddrinfo", three)
     get, url = secure({"http.tls.ca.file": authority.file}), site.url().replace("127.0.0.1", "localhost")
     with socket.socket() as dead, socket.socket() as forbidden:
+        for held in dead, forbidden:  # connections of earlier tests may linger on this port
+            held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         dead.bind(("127.0.0.2", port := int(site.origin.rpartition(":")[2])))
         forbidden.bind(("127.0.0.3", port))
         forbidden.listen()
