@@ -18,5 +18,6 @@
   <property><name>parser.skip.truncated.by.length</name><value>true</value></property>
   <property><name>parser.html.outlinks.ignore_tags</name><value> </value></property>
   <property><name>parser.html.outlinks.ignore_rels</name><value> </value></property>
+  <property><name>parser.html.outlinks.ignore_empty</name><value>true</value></property>
   <property><name>urlnormalizer.basic.slashes.merge</name><value>true</value></property>
 </configuration>

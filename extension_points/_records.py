@@ -142,6 +142,8 @@ class Parse:
     """The limit at which the parser stopped reading."""
     unfollowed: list[str] = attrs.Factory(list)
     """Links marked rel=nofollow, which are only counted and explained."""
+    media: list[str] = attrs.Factory(list)
+    """References to its pictures, videos and frames, as written. They tell a gallery from a trap."""
     markup: str | None = attrs.field(default=None, repr=False)
     """The decoded HTML, if that is what was parsed."""
     _dom: Any = attrs.field(default=None, init=False, repr=False, eq=False)

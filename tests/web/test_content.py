@@ -146,3 +146,11 @@ def test_canonical_applies_only_to_a_fetched_page_with_nearly_the_same_text(serv
     assert set(crawl(site.url()).find("essay")) - {site.url()} == set(map(site.url, kept))
     del site.pages["/essay"]
     assert crawl(refresh=True).find("printed") == [site.url("/print")]
+
+
+def test_xhtml_may_close_any_element_in_its_start_tag(serve, crawl):
+    body = '<html xmlns="http://www.w3.org/1999/xhtml"><head><title/><script src="a.js"/></head>'
+    body += '<body>one<br/>two <a id="x"/><a href="/next">on</a></body></html>'
+    site = serve({"/": Reply(body, headers={"Content-Type": "application/xhtml+xml"}), "/next": html("Next")})
+    assert [page.text for page in crawl(site.url()).pages() if not page.title] == ["one\ntwo on"]
+    assert "/next" in site.paths

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from ..links import Resolver
 from ..text import decode
 from .head import base_of, read_meta, title_of
 from .limits import cut_to_limits
-from .tree import Tree
+from .tree import MEDIA, SOFT_HYPHEN, Tree
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -21,6 +22,10 @@ _LINK_ATTRIBUTES = {
     **dict.fromkeys(["frame", "iframe", "script", "img", "source"], "src"),
 }
 _LONGEST_ANCHOR = 1000
+_MOST_MEDIA = 100
+_VOID = "area|base|br|col|embed|frame|hr|img|input|link|meta|param|source|track|wbr"
+_SELF_CLOSED = re.compile(rf"<(?!(?:{_VOID})[\s/])([\w:-]++)([^<>]*)/>")
+_SHADOW_ROOT = re.compile(r"<template(?=\s[^<>]*shadowrootmode)")
 
 
 class HtmlParser(Parser):
@@ -38,9 +43,16 @@ class HtmlParser(Parser):
             "parser.html.outlinks.ignore_rels",
             "stylesheet,icon,apple-touch-icon,apple-touch-icon-precomposed,apple-touch-startup-image,"
             "mask-icon,fluid-icon,image_src,manifest,preload,modulepreload,prefetch,preconnect,dns-prefetch,"
-            "made,search,pingback,webmention,edituri,wlwmanifest,profile,https://api.w.org/",
+            "made,search,pingback,webmention,edituri,wlwmanifest,profile,https://api.w.org/,shortlink,"
+            "application/json,application/json+oembed,text/xml+oembed",
             list,
-            "Values of rel that mark a <link> as something other than a page, so that it is not followed.",
+            "Values of rel or type that mark a <link> as no page of its own, so that it is not followed.",
+        ),
+        Setting(
+            "parser.html.outlinks.ignore_empty",
+            False,
+            bool,
+            "Leave out an <a> with no content, as Nutch does; style sheets make cards and icons of those.",
         ),
         Setting("parser.html.form.use_action", False, bool, "Whether the action of a GET form is a link."),
         Setting(
@@ -56,18 +68,20 @@ class HtmlParser(Parser):
             self._attributes["form"] = "action"
         self._link_tags = frozenset(self._attributes)
         self._ignored_rels = {rel.lower() for rel in conf.get_list("parser.html.outlinks.ignore_rels")}
+        self._ignores_empty = conf.get_bool("parser.html.outlinks.ignore_empty")
         self._tag_key = conf["parser.html.outlinks.htmlnode_metadata_name"]
         self._robot_names = {"robots", conf["http.agent.name"].lower() or "robots"}
 
     def parse(self, content: Content) -> Parse:
         encoding, markup = decode(content)
-        markup, truncated = cut_to_limits(markup)
+        markup, truncated = cut_to_limits(_as_plain_html(markup, content))
         tree = Tree(markup, self._link_tags)
         parse = Parse(title=title_of(tree), markup=markup, truncated=truncated)
         resolver = Resolver(content.url, encoding, base_of(tree.tags["base"], content.url))
         read_meta(tree, parse, content, resolver, self._robot_names)
         parse.metadata["encoding"] = encoding
         parse.outlinks = self._outlinks(tree, resolver, parse.unfollowed)
+        parse.media = _media(tree)
         parse.text = tree.take_text()
         return parse
 
@@ -81,15 +95,15 @@ class HtmlParser(Parser):
             if "rel" in attributes or tag == "link":
                 relation = attributes.get("rel") or attributes.get("rev") or ""
                 rels = relation.lower().replace(",", " ").split()
-                if tag == "link" and not self._ignored_rels.isdisjoint(rels):
+                if tag == "link" and not self._ignored_rels.isdisjoint([*rels, attributes.get("type")]):
                     continue
                 if "nofollow" in rels:
                     unfollowed.append(url)
                     continue
             if tag == "a":
-                anchor = " ".join(node.text_lexbor()[:_LONGEST_ANCHOR].replace("\0", " ").split())
-                if not anchor:
-                    if node.first_child is None:
+                text = node.text_lexbor()[:_LONGEST_ANCHOR].replace("\0", " ").replace(SOFT_HYPHEN, "")
+                if not (anchor := " ".join(text.split())):
+                    if self._ignores_empty and node.first_child is None:
                         continue
                     anchor = _image_texts(node)
             elif tag == "form" and (attributes.get("method") or "").lower() == "post":
@@ -103,3 +117,15 @@ class HtmlParser(Parser):
 def _image_texts(link: LexborNode) -> str:
     texts = (node.attrs.sget("alt") for node in islice(link.traverse(), 50) if node.tag == "img")
     return " ".join(" ".join(texts).split())
+
+
+def _media(tree: Tree) -> list[str]:
+    shown = (node.attributes for tag in MEDIA for node in tree.tags[tag][:_MOST_MEDIA])
+    return [source for found in shown if (source := found.get("data-src") or found.get("src"))]
+
+
+def _as_plain_html(markup: str, content: Content) -> str:
+    """Respells what a browser shows and lexbor would swallow: XHTML's <script/>, and shadow roots."""
+    if content.content_type == "application/xhtml+xml":
+        markup = _SELF_CLOSED.sub(r"<\1\2></\1>", markup)
+    return _SHADOW_ROOT.sub("<span", markup) if "shadowrootmode" in markup else markup

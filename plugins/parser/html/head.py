@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from cobnut.extension_points import Content, Parse
 
 from ..links import Resolver, absolute
-from .tree import Tree, is_within
+from .tree import SOFT_HYPHEN, Tree, is_within
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -22,8 +22,9 @@ _REFRESH = re.compile(r"\s*[\d.]+(?:$|(?=[;,\s])\s*[;,]?\s*(?:url\s*=\s*)?(.*))"
 
 def title_of(tree: Tree) -> str:
     for title in tree.tags["title"][:20]:
-        if not is_within(title, ("svg", "math")):
-            return _SPACES.sub(" ", title.text()).strip(" ")
+        # One that was within an SVG's style or script has been cut off from the page, and from that SVG.
+        if is_within(title, ("html",)) and not is_within(title, ("svg", "math")):
+            return _SPACES.sub(" ", title.text().replace(SOFT_HYPHEN, "")).strip(" ")
     return ""
 
 

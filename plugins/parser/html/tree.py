@@ -17,13 +17,16 @@ BLOCKS = {
     *("header", "hgroup", "legend", "main", "menu", "nav", "ol", "p", "pre", "search", "section", "select"),
     *("summary", "table", "ul"),
 }
-UNSEEN = {"script", "style", "title", "desc", "iframe", "noembed", "noframes", "datalist", "rp"}
-MAYBE_HIDDEN = '[hidden], [style*="none"]'
+UNSEEN = {"script", "style", "title", "desc", "iframe", "noembed", "noframes", "datalist", "rp", "rt"}
+MAYBE_HIDDEN = '[hidden], [style*="none" i]'
 _DISPLAY_NONE = re.compile(r"(?<![\w-])display\s*:\s*none", re.I)
+_WORD_END = re.compile(r"[^\W\d_]{4}").match
 # What follows each of these is another of its kind or the end of a block, so one break will do.
 _LINE_STARTS = {"br", "hr", "li", "dt", "dd", "tr", "option"}
 _CELLS = {"td", "th", "button", "textarea"}
-_KEPT = UNSEEN | {"base", "meta", "link", "pre"}
+MEDIA = ("img", "video", "audio", "source", "iframe", "embed")
+_KEPT = UNSEEN | {"base", "meta", "link", "pre", "sup", *MEDIA}
+SOFT_HYPHEN = "\xad"
 
 # HTML parsing never leaves a NUL in text, so it can stand for a line break while white space is collapsed.
 _BREAK = b"\0"
@@ -111,11 +114,14 @@ class Tree:
         self._drop(*UNSEEN)
         for node in filter(is_hidden, body.css(MAYBE_HIDDEN)):
             node.decompose(recursive=False)
+        for node in self.tags["sup"]:  # a footnote's mark is no part of its word, unlike the "nd" of "2nd"
+            if (word := node.prev) and _WORD_END((word.text_content or "")[-4:]):
+                node.insert_before(" ")
         for node in self.tags["pre"]:
             if node.parent is not None:
                 node.insert_before(_preserved(node))
                 node.decompose()
-        text = body.text_lexbor()
+        text = body.text_lexbor().replace(SOFT_HYPHEN, "")
         for space in "\n\t\r\f\xa0":
             text = text.replace(space, " ")
         text = "\n".join(filter(None, map(str.strip, text.split("\0"))))

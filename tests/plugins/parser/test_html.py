@@ -33,6 +33,9 @@ def links(markup, **options):
         ("<p hidden>x<p style='color:red; DISPLAY : none'>x<p style='border:none'>a", "a"),
         ("<body style='display:none'><p hidden=until-found>a</p><div hidden id='S:1'>b</div>", "a\nb"),
         ("<svg><title>x</title><text>a</text></svg>", "a"),
+        ("Do&shy;nau <ruby>東<rt>とう</rt>京<rp>(<rt>きょう<rp>)</ruby>", "Donau 東京"),
+        ("<my-card><template shadowrootmode=open><p>a</p></template></my-card><template>x</template>", "a"),
+        ("Einstein<sup>1</sup> 2<sup>nd</sup> mc<sup>2</sup><p style=display:NONE>x", "Einstein 1 2nd mc2"),
         ("<frameset><frame src=a></frameset>", ""),
         ("", ""),
     ],
@@ -44,6 +47,7 @@ def test_text_is_what_a_reader_sees(markup, text):
 def test_title():
     assert parse("<title>\n a &amp;\n b </title><title>second</title>").title == "a & b"
     assert parse("<svg><title>icon</title></svg>").title == ""
+    assert parse("<svg><style><title><pre>").title == ""
     assert parse("<p><svg><title>icon</title></svg><title>late</title>").title == "late"
 
 
@@ -85,12 +89,19 @@ def test_a_query_is_in_the_encoding_of_its_page():
 
 def test_links_that_are_not_followed():
     assets = "<link rel='Shortcut Icon' href=i><link rel=stylesheet href=s><script src=j></script><img src=g>"
-    others = "<a rel='external NOFOLLOW' href=n>x</a><a href=empty></a><a name=x>x</a>"
+    others = "<a rel='external NOFOLLOW' href=n>x</a><a name=x>x</a>"
+    assets += "<link rel=alternate type=application/json+oembed href=o>"
     forms = "<form action=get>x</form><form method=POST action=post>x</form>"
     assert links(assets + others + forms) == []
     chosen = {"outlinks.ignore_tags": " ", "outlinks.ignore_rels": " ", "form.use_action": True}
     parser = make_plugin("parse-html", {f"parser.html.{name}": value for name, value in chosen.items()})
-    assert links(assets + others + forms, parser=parser) == ["/a/i", "/a/s", "/a/j", "/a/g", "/a/get"]
+    assert links(assets + others + forms, parser=parser) == ["/a/i", "/a/s", "/a/j", "/a/g", "/a/o", "/a/get"]
+
+
+def test_an_empty_link_is_followed_unless_asked_otherwise():
+    card = "<a href=more class=stretched-link></a>"
+    assert links(card) == ["/a/more"]
+    assert links(card, parser=make_plugin("parse-html", {"parser.html.outlinks.ignore_empty": True})) == []
 
 
 def test_anchors():
