@@ -32,6 +32,7 @@ _IS_NUMBERED = re.compile(r"[a-z]*\d+").fullmatch
 _IS_RANDOM = re.compile(r"(?=.{6})(?:.*\d[^\d].*|[a-f]+\d+)").fullmatch
 _WORDS = re.compile(r"[^\W_]+").findall
 _WORDS_AND_NUMBERS = re.compile(r"\d+|[^\W\d_]+").findall
+_QUERY_OR_DATA = re.compile(r"[?#;,]").split
 _NUMERALS = b"0123456789 \n\t-+.,:/"
 
 
@@ -59,7 +60,7 @@ def fingerprints(url: str, parse: Parse) -> tuple[int, int]:
     """The page's shape and wording.
 
     The wording is a hash of what the page has to say: not of echoes of URLs, the time of day, or a
-    calendar's dates. The shape leaves out numbers too, and is odd for a dated page.
+    calendar's dates. The shape leaves out numbers and pictures too, and is odd for a dated page.
     """
     body = str(parse.text)
     target, text = path_of(url), f"{parse.title}\n{body[:_ENDS]}{body[max(_ENDS, len(body) - _ENDS) :]}"
@@ -73,7 +74,10 @@ def fingerprints(url: str, parse: Parse) -> tuple[int, int]:
     wording = text.encode(errors="replace")
     shape = wording if outline is text else outline.encode(errors="replace")
     shape = shape.translate(None, _NUMERALS) + site_of(url).encode()
-    return (crc32(shape) << 32 | adler32(shape)) & ~1 | is_dated, crc32(wording)
+    # By file name alone: a session id may be in a picture's path, and a counter's query is always new.
+    pictures = " ".join({_QUERY_OR_DATA(source, 1)[0].rpartition("/")[2]: None for source in parse.media})
+    said = crc32(pictures.encode(errors="replace"), crc32(wording))
+    return (crc32(shape) << 32 | adler32(shape)) & ~1 | is_dated, said
 
 
 def _own_words(text: str, target: str, parse: Parse, *, is_dated: bool) -> tuple[str, str]:

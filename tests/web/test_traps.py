@@ -235,3 +235,15 @@ def test_large_honest_sites_are_within_the_default_budgets(count, a_level):
     assert trap_reasons(rows.tail(1), large_families(rows.lazy(), conf), conf).is_empty()
     conf = Runtime.load([], {"crawl.traps.numbered.levels": 400}).conf
     assert trap_reasons(rows.tail(1), large_families(rows.lazy(), conf), conf).height == 1
+
+
+@pytest.mark.parametrize(
+    ("picture", "is_whole"),
+    [("/strips/{}.png", True), ("/count.gif?at={}", False), ("/{}/logo.png;s={}", False)],
+)
+def test_pictures_tell_a_gallery_from_a_trap(serve, crawl, picture, is_whole):
+    def page(seen):
+        source = picture.replace("{}", word(number(seen)))
+        return html("Comic", f"{MENU}<img src='{source}'>", f"/comic/{min(number(seen) + 1, 15)}")
+
+    assert (len(crawl(serve({"*": page}).url("/comic/0"), settings=SMALL).got) == 16) == is_whole
