@@ -133,9 +133,7 @@ def decoded(response: Response, limit: float) -> Response:
             del body[int(limit) :]
             raise TooLong
 
-    codings = [
-        name for name in re.findall(r"[^,\s]+", headers.get("content-encoding", "")) if name != "identity"
-    ]
+    codings = headers.get("content-encoding", "").replace(",", " ").split()
     try:
         decoder = Decoder(codings, keep, limit)
         decoder.write(data)

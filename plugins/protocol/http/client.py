@@ -30,7 +30,6 @@ from .tls import Trust
 
 _MAX_ERROR_BODY = 256 * 1024
 """The body of a redirect or an error is read mainly so that the connection can be used again."""
-_NOT_CODINGS = ("", "identity", "none", "chunked")
 _NO_CONTENT = httpx.ByteStream(b"")
 
 
@@ -106,8 +105,7 @@ class Client:
                     transfer += f",{value}"
                 case "set-cookie" if self._keeps_cookies and not request.anonymous:
                     self._cookies.store(request.url, value)
-        codings = map(str.strip, (content + transfer).lower().split(","))
-        return [coding for coding in codings if coding not in _NOT_CODINGS]
+        return (content + transfer).lower().replace(",", " ").split()
 
     def _describe_site(self, origin: str) -> _Site:
         try:

@@ -102,6 +102,11 @@ def test_what_cannot_be_decoded_fails_by_name(coded, coding):
     assert not caught.value.retry
 
 
+@pytest.mark.parametrize("name", ["UTF-8", "none", "identity", "binary", "aws-chunked"])
+def test_a_name_that_is_no_coding_is_ignored(coded, name):
+    assert coded(name, b"<p>plain").body == b"<p>plain"
+
+
 def test_a_redirect_does_not_need_its_body(coded):
     assert coded("gzip", b"Moved", 301).status == 301
 
