@@ -38,9 +38,13 @@ def url_options(conf: Configuration) -> dict[str, Any]:
     }
 
 
+def without_login(text: str) -> str:
+    return _USERINFO.sub("", text, count=1)
+
+
 def shown(text: str) -> str:
     """A refused URL as it may be stored and printed: without a password, and of bounded length."""
-    return _USERINFO.sub("", text, count=1)[:500]
+    return without_login(text)[:500]
 
 
 class Verdicts:

@@ -21,9 +21,10 @@ def roots_of(starts: pl.LazyFrame, mode: str) -> pl.LazyFrame:
     """The sites and path prefixes of the crawl database's seeds, and of where seeds redirected to."""
     site = pl.col("origin").str.replace(r"^[^/]*//", "")
     path = pl.col("url").str.extract(r"^[^:]*:(?://[^/]*)?([^?]*)")
-    # A seed that redirects has not named a folder: /docs turned out to mean /docs/, not /.
+    # A seed that redirects has not named a folder: /docs turned out to mean /docs/, not / or /docs2.
     redirected = pl.col("status").is_in([Status.REDIR_PERM.value, Status.REDIR_TEMP.value])
-    folder = pl.when(redirected).then(path).otherwise(path.str.replace(r"[^/]*$", ""))
+    is_alone = redirected & ~path.str.ends_with("/")
+    folder = pl.when(is_alone).then(path + "?").otherwise(path.str.replace(r"[^/]*$", ""))
     by_path = pl.lit(True) if mode == "path" else pl.col("origin").str.starts_with("file:")
     whole_sites = starts.filter(~by_path).select("origin", "seed").unique()
     return pl.concat(
@@ -60,7 +61,7 @@ class Scope:
         return None if self.mode == "any" or self._holds(self._key(site_of(url)), url) else OUT_OF_SCOPE
 
     def _holds(self, key: str, url: str) -> bool:
-        return key in self._whole or path_of(url).startswith(self._prefixes.get(key, ()))
+        return key in self._whole or f"{path_of(url)}?".startswith(self._prefixes.get(key, ()))
 
     def has_site(self, url: str) -> bool:
         return self.mode == "any" or (key := self._key(site_of(url))) in self._whole or key in self._prefixes

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import attrs
 
 from cobnut.core.calls import failure_reason, tally
+from cobnut.core.gate import without_login
 from cobnut.core.store.segment import Kind, Outcome, now_ms
 from cobnut.extension_points import Counters, FetchError, Response, dump_json
 
@@ -162,4 +163,5 @@ def count(records: Iterable[Record], counters: Counters) -> None:
 
 
 def _stored(headers: Sequence[tuple[str, str]]) -> str | None:
-    return dump_json([pair for pair in headers if pair[0].lower() not in _SECRET_HEADERS])
+    kept = [pair for pair in headers if pair[0].lower() not in _SECRET_HEADERS]
+    return dump_json([(name, without_login(value) if "@" in value else value) for name, value in kept])

@@ -110,3 +110,19 @@ def test_the_crawl_follows_a_seed_that_has_moved(serve, crawl):
     old = serve({"/": moved(new.url(), 301)})
     crawler = crawl(old.url(), settings={"fetcher.private.addresses.allow": True})
     assert set(crawler.got) == {new.url(), new.url("/a")}
+
+
+def test_a_seed_without_its_slash_opens_only_its_own_folder(serve, crawl):
+    site = serve({"/docs": moved("/docs/", 301), "/docs/": html("", "", "a", "/docs2/x"), "*": html("page")})
+    crawler = crawl(site.url("/docs"), settings={"crawl.scope": "path"})
+    assert site.paths == ["/docs", "/docs/", "/docs/a"]
+    assert "out of scope" not in crawler.why(site.url("/docs")).summary
+
+
+def test_a_login_in_a_redirect_is_not_stored(serve, crawl, tmp_path):
+    site = serve({"/in": html("In")})
+    site.pages["/"] = moved(site.url("/in").replace("//", "//ann:s3cret@"))
+    crawl(site.url()).export(tmp_path / "all.warc", format="warc")
+    stored = (tmp_path / "all.warc").read_bytes()
+    assert f"Location: {site.url('/in')}".encode() in stored
+    assert b"s3cret" not in stored
