@@ -14,6 +14,7 @@ MAX_BYTES = 1024 * 1024
 """RFC 9309 2.5 asks for at least 500 KiB."""
 
 _LINE = re.compile(r"(user[- ]?agent|allow|dis+al+ow|crawl[- ]?delay|site-?map)(?:\s*+:|\s)\s*+(.*)", re.I)
+_TAGS = re.compile(r"<[^<>\r\n]*>")
 _PRODUCT = re.compile(r"\*(?!\S)|[\w.-]+")
 _ESCAPE = re.compile(r"%([0-9a-fA-F]{2})")
 _ESCAPED_IN_QUERY = re.compile("%3A|%2F", re.IGNORECASE)
@@ -88,7 +89,10 @@ class Robots:
         delays: dict[bool, list[float]] = {True: [], False: []}
         group: set[bool] = set()
         in_rules = named = False
-        for number, line in enumerate(split_lines(decode_text(body, "text/plain; charset=utf-8")), 1):
+        text = decode_text(body, "text/plain; charset=utf-8")
+        if text.lstrip().startswith("<"):  # a site's software has wrapped it in a page
+            text = _TAGS.sub("", text)
+        for number, line in enumerate(split_lines(text), 1):
             if not (found := _LINE.match(line.partition("#")[0].strip())):
                 continue
             field, value = found[1].lower(), found[2]

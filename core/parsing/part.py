@@ -151,6 +151,10 @@ class PartParser:
                 self._rows.append(row | {"is_sitemap": True, "failure": "not a sitemap"})
             return bool(is_stand_in)
         self._task.guard(None)
+        for entry in (*sitemap.entries, *sitemap.children):
+            if entry.url.startswith("/"):  # against the protocol, but some site generators write them
+                with suppress(ValueError):
+                    entry.url = resolve(content.url, entry.url)
         self._links.add_entries(content.url, sitemap.entries)
         self._links.add_sitemaps(
             content.url, ((c.url, c.lastmod) for c in sitemap.children), record["hops"] + 1

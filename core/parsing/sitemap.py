@@ -25,6 +25,8 @@ _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _HEAD = 16_384
 _NAME = re.compile(r"site[-_]?map[^/]*\.(?:xml|txt|gz)$|/sitemaps?/.*\.xml(?:\.gz)?$", re.I)
 _ROOT = re.compile(rb"(?:[\s\]>\xef\xbb\xbf]++|<!--.*?-->|<[?!][^<>]*+)*+<([\w.-]+:)?([\w.-]+)", re.S)
+_LATE_ROOT = re.compile(rb"<([\w.-]+:)?(urlset|sitemapindex)(?:\s[^<>]*)?>\s*<")
+"""After whatever the site's software printed first, such as PHP's warnings."""
 _TAG = re.compile(
     rb"<!--.*?(?:-->|\Z)|<(/?)([\w:.-]++)([^<>]*+)>((?:[^<]++|<!\[CDATA\[.*?(?:\]\]>|\Z))*+)", re.S
 )
@@ -73,7 +75,10 @@ def is_named_like_sitemap(url: str) -> bool:
 
 def read_sitemap(body: bytes, *, max_bytes: float, expected: bool) -> Sitemap | None:
     """None if the bytes are no sitemap. Where one is `expected`, a list of URLs or a feed will do too."""
-    root = _ROOT.match(_unpack(body, _HEAD)[0])
+    head = _unpack(body, _HEAD)[0]
+    root = _ROOT.match(head)
+    if expected and not (root and root[2].lower() in _RECORDS | _FEED_RECORDS):
+        root = _LATE_ROOT.search(head) or root
     prefix, kind = ((root[1] or b"").lower(), root[2].lower()) if root else (b"", b"")
     if kind not in _RECORDS and not (expected and (kind in _FEED_RECORDS or not root)):
         return None

@@ -139,3 +139,10 @@ def test_crawl_delay_values(serve, crawl):
 )
 def test_rfc_9309(clause, rules, path, is_allowed):
     assert (Robots(rules.encode(), ["mybot"]).refusal(f"http://h{path}") is None) is is_allowed
+
+
+def test_rules_that_are_wrapped_in_a_page_still_hold(serve, crawl):
+    wrapped = "<html><body><pre>User-agent: *\nDisallow: /private</pre></body></html>"
+    site = serve({"/robots.txt": wrapped, "/": html("", "", "/private", "/open"), "*": html("page")})
+    crawl(site.url())
+    assert site.paths == ["/", "/open"]

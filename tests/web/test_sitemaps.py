@@ -109,3 +109,10 @@ def test_a_guessed_sitemap_that_is_none_does_not_become_a_page(serve, crawl):
     crawler = crawl(site.url())
     assert crawler.sitemap().value("errors", "not a sitemap") == 1
     assert [page.title for page in crawler.pages()] == ["/"]
+
+
+def test_warnings_before_the_xml_and_relative_entries_lose_nothing(serve, crawl):
+    warned = "<br />\n<b>Warning</b>: Undefined index in <b>map.php</b><br />\n" + urlset("/listed")
+    site = serve({"/robots.txt": "Sitemap: /map.php", "/map.php": warned, "*": html("page")})
+    crawl(site.url())
+    assert "/listed" in site.paths
