@@ -1,6 +1,5 @@
 """The steps alone, with bin/nutch's arguments, and the options of bin/crawl."""
 
-import logging
 import shutil
 from pathlib import Path
 
@@ -201,17 +200,41 @@ def test_the_options_of_bin_crawl(serve, tmp_path):
     assert sorted(site.paths[2:]) == ["/b", "/listed", "/map.txt"]
 
 
-def test_a_missing_protocol_is_named(opened, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("cobnut"), "propagate", True)
+def test_a_missing_protocol_is_named(opened, caplog):
     with opened() as crawler:
         crawler.inject([*URLS, "ftp://a.example/1"])
     assert "(add protocol-ftp to plugin.includes): ftp://a.example/1" in caplog.text
 
 
-def test_a_login_in_a_seed_is_dropped_with_a_word(opened, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("cobnut"), "propagate", True)
+def test_a_login_in_a_seed_is_dropped_with_a_word(opened, caplog):
     with opened() as crawler:
         crawler.inject("http://ann:hunter2@a.example/")
         assert [datum.url for datum in crawler.urls()] == ["http://a.example/"]
     assert "http.auth.basic" in caplog.text
     assert "hunter2" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("seeds.csv", 'url,name\r\nhttp://a.test/1,Home\r\n"http://a.test/2,3","A, b"\r\na.test/4,\r\n'),
+        ("SEEDS.CSV", "rank;url\n1,5;http://a.test/1\n2;http://a.test/2,3\n0.5;a.test/4"),
+        ("column.csv", "http://a.test/1\nhttp://a.test/2,3\nhttp://a.test/4\n"),
+        ("seeds.txt", "- http://a.test/1\n2. http://a.test/2,3\nhttp://a.test/4 nutch.score=2\n"),
+    ],
+)
+def test_seeds_from_a_spreadsheet_or_a_list(opened, tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    crawler = opened()
+    crawler.inject(tmp_path / name)
+    assert {datum.url for datum in crawler.urls()} == {
+        "http://a.test/1",
+        "http://a.test/2,3",
+        "http://a.test/4",
+    }
+
+
+def test_a_limit_of_nothing_is_not_taken_for_nothing_due(serve, tmp_path):
+    said = cobnut("crawl", tmp_path, "-s", serve().url(), "--max-pages", 0).stderr
+    assert "ended at crawl.max.pages" in said
+    assert "Nothing is due" not in said

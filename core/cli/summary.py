@@ -57,7 +57,8 @@ class Summary:
         lines = [
             f"{many(pages, 'page')} fetched in {rounds}, {seconds:.1f} s ({pages / seconds:,.1f} pages/s)"
         ]
-        if not self._rounds and not self._crawler.owed:
+        state = CrawlDb(self._crawler.folders.crawldb).state
+        if not (self._rounds or self._crawler.owed or state["ended_by"]):
             lines = ["Nothing is due. To fetch everything again now, add --refresh."]
         lines += [
             f"  {label}: {_listed(total[group], 8)}" for group, label in _GROUPS.items() if total.get(group)
@@ -69,7 +70,6 @@ class Summary:
             lines.append(f"  duplicates: {duplicates:,}")
         if self._crawler.owed:
             lines.append(f"  still owed: {_listed(self._crawler.owed, 8)}")
-        state = CrawlDb(self._crawler.folders.crawldb).state
         if state["ended_by"] and (count := max(state["waiting"], self._undone)):
             left = many(count, "URL")
             lines.append(f"  ended at {state['ended_by']}, with about {left} left; run it again to go on")

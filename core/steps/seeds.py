@@ -1,8 +1,10 @@
 """Reading seeds as people type and save them."""
 
+import csv
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -17,6 +19,8 @@ _CHUNK_BYTES = 16 * 1024 * 1024
 _CHUNK_LINES = 200_000
 _DOTTED = r"[^\s/:?#.@]+(?:\.[^\s/:?#.@]+)+\.?(?::\d+)?"
 _HOST = rf"^(?:{_DOTTED}|localhost|[\w-]+:\d+|\[[0-9a-fA-F:]+\](?::\d+)?)(?:[/?#\t]|$)"
+_IS_NAMED_HOST = re.compile(rf"(?!\d+\.\d+$){_HOST}").match  # not a price or a score
+_BULLET = r"^(?:[-*•]|\d+[.)]) +"
 _FILE_NAME = re.compile(r"[^/]*\.(?:txt|csv|tsv|lst|list|seeds?|urls?)$", re.IGNORECASE)
 
 
@@ -57,6 +61,7 @@ class Chunk:
             rows.filter(~is_bare)
             .with_columns(url.str.replace_all("[\ufeff\u200b]", "").str.strip_chars())
             .filter(url.str.contains("[^,;]"), ~url.str.starts_with("#"))
+            .with_columns(url.str.replace(_BULLET, "").str.replace_all(r" +(nutch\.[\w.]+=)", "\t$1"))
             .with_columns(url.str.splitn("\t", 2).struct.rename_fields(["url", "extra"]))
             .unnest("url")
             .with_columns(url.str.replace(r"\s+#.*", "").str.replace(r"^[\"'<“]+(.*?)[\"'>”]+[,;\s]*$", "$1"))
@@ -101,17 +106,36 @@ def _file_chunks(path: Path) -> Iterator[Chunk]:
     with path.open("rb") as file:
         block = file.read(_CHUNK_BYTES)
         # Only UTF-8 can be cut at a byte, and a pipe can be read only once.
-        if len(block) < _CHUNK_BYTES or block.startswith((b"\xff\xfe", b"\xfe\xff")) or not path.is_file():
+        is_utf16, is_csv = block.startswith((b"\xff\xfe", b"\xfe\xff")), path.suffix.lower() == ".csv"
+        if len(block) < _CHUNK_BYTES or is_utf16 or is_csv or not path.is_file():
             text = decode_text(block + file.read(), "text/plain; charset=utf-8")
             if "\0" in text[:4096]:
                 raise ConfigError(f"{path} is not a text file of URLs; save it as UTF-8 text")
-            yield from _text_chunks(str(path), re.split(r"\r\n|[\r\n]", text))
+            rows = re.split(r"\r\n|[\r\n]", text)
+            yield from _text_chunks(str(path), _url_cells(rows) if is_csv else rows)
             return
         start, line = 0, 1
         while block := block + file.readline():
             lines = block.count(b"\n")
             yield Chunk(str(path.absolute()), line, lines + 1, None, (start, start + len(block)))
             start, line, block = start + len(block), line + lines, file.read(_CHUNK_BYTES)
+
+
+def _url_cells(rows: list[str]) -> list[str]:
+    """Of each row of a spreadsheet, the first cell that is a URL; failing that, a host name."""
+    sample = [row for row in rows[:100] if row.strip() and not row.startswith("#")]
+    shares = {mark: sum(mark in row for row in sample) for mark in ";,"}
+    delimiter = max(shares, key=lambda mark: shares[mark])
+    if 2 * shares[delimiter] <= len(sample):  # one column, so a comma is part of its URL
+        return rows
+
+    def url_cell(row: str) -> str:
+        if delimiter not in row or "\t" in row or row.startswith("#") or len(row) > csv.field_size_limit():
+            return row
+        cells = [cell.strip() for cell in next(csv.reader([row], delimiter=delimiter))]
+        return next(chain((cell for cell in cells if "://" in cell), filter(_IS_NAMED_HOST, cells)), row)
+
+    return list(map(url_cell, rows))
 
 
 def _text_chunks(name: str, lines: list[str]) -> Iterator[Chunk]:
