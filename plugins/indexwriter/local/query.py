@@ -8,7 +8,7 @@ from tantivy import Filter, Occur, Query, Searcher, TextAnalyzerBuilder, Tokeniz
 
 from cobnut.extension_points import ConfigError, path_of, resolve, site_of
 
-from .schema import WEIGHTS, analyzer, schema, spaced
+from .schema import WEIGHTS, analyzer, plain, schema, spaced
 
 MAX_WORDS = 1000
 _CLAUSE = re.compile(r'(-(?!-))?(?:([A-Za-z][\w.-]{0,99}):(?=[^\s:]))?(?:"([^"]*)"?|([^\s"]+))')
@@ -63,12 +63,12 @@ class Search:
         if not (words := _words(text)):
             return []
         forms = self._other_forms(words[0]) if len(words) == 1 and not exact else []
+        spellings = [words] if (plainly := _words(plain(text))) in (words, []) else [words, plainly]
         parts = []
         for field in fields:
             choices = [Query.boost_query(_phrase(field, [form]), _OTHER_FORM) for form in forms]
-            parts.append(
-                (f'"{text}" in {field}', Query.disjunction_max_query([_phrase(field, words), *choices]))
-            )
+            choices += [_phrase(field, spelling) for spelling in spellings]
+            parts.append((f'"{text}" in {field}', Query.disjunction_max_query(choices)))
         if text != value and (words := _words(value)):
             parts.append((f'"{value}" in {name}', _phrase("fields." + name.replace(".", r"\."), words)))
         return parts

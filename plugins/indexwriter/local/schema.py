@@ -26,16 +26,34 @@ _UNSPACED = (
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
     "\uff66-\uff9f\U00020000-\U0003ffff]+"
 )
+# What tantivy's filters leave unlike: İ, ё, Greek, Hebrew and Arabic vowels, narrow kana, the soft hyphen.
+_VARYING = "[İЁё\u0370-\u03ff\u1f00-\u1fff\u0591-\u05c7\u0640\u064b-\u0652\uff66-\uff9f\xad]+"
+_MARKS = "[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0640\u064b-\u0652\xad]"
 _ASCII = bytes(range(128))
+
+
+def _holds(pattern: str, text: str) -> bool:
+    """Most text is ASCII but for a few marks, and dropping bytes is ten times as fast as a pattern."""
+    return not text.isascii() and bool(re.search(pattern, text.encode().translate(None, _ASCII).decode()))
+
+
+def plain(text: str) -> str:
+    """The spelling in which the varying ones meet."""
+    return re.sub(
+        _VARYING, lambda run: re.sub(_MARKS, "", unicodedata.normalize("NFKD", run[0].casefold())), text
+    )
+
+
+def respelled(text: str) -> list[str]:
+    """The plain spelling of each word that has another. The text keeps its own, for snippets."""
+    words = filter(re.compile(_VARYING).search, dict.fromkeys(text.split())) if _holds(_VARYING, text) else ()
+    return [spaced(other) for word in words if (other := plain(word)).lower() != word.lower()]
 
 
 def spaced(text: str) -> str:
     """Text for the analyzer. Each CJK character becomes a word, so that a CJK word is found as a phrase."""
-    if text.isascii():
-        return text
     text = unicodedata.normalize("NFC", text)
-    # Most such text is ASCII but for a few marks, and dropping bytes is ten times as fast as a pattern.
-    if not re.search(_UNSPACED, text.encode().translate(None, _ASCII).decode()):
+    if not _holds(_UNSPACED, text):
         return text
     pieces = re.split(f"({_UNSPACED})", text)
     pieces[1::2] = map(GAP.join, pieces[1::2])

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from cobnut.extension_points import Document, IndexTarget, IndexWriter, host_of, path_of, site_of
 
 from ..values import leaves, to_text
-from .schema import location, open_index, schema, spaced, translating_errors
+from .schema import GAP, location, open_index, respelled, schema, spaced, translating_errors
 
 if TYPE_CHECKING:
     import tantivy
@@ -80,13 +80,16 @@ def _entry(document: Document) -> tantivy.Document:
         if name not in _NOT_PROSE
     }
     own = {name: texts.pop(name, []) for name in _OWN_FIELD}
+    plainly = [
+        word for values in own.values() for text in values for word in respelled(text.replace(GAP, ""))
+    ]
     values = {
         **own,
         "id": document.id,
         "url": spaced(unquote(path_of(document.id))),
         "label": list(_labels(document)),
         "boost": float(document.boost) if math.isfinite(document.boost) else 0.0,
-        "other": [text for values in texts.values() for text in values],
+        "other": [text for values in texts.values() for text in values] + plainly,
         "fields": {name.lower(): values for name, values in texts.items()},
     }
     return Entry.from_dict(values, schema())

@@ -77,6 +77,17 @@ def test_queries(send, search, query, expected):
     assert urls(search(query)) == expected
 
 
+@pytest.mark.parametrize(
+    "spellings",
+    ["İstanbul istanbul", "ΟΔΟΣ οδός οδος", "ёлка елка", "ｶﾞｲﾄﾞ ガイド", "كَتَبَ كتب", "Do\xadnau Donau"],
+)
+def test_any_spelling_of_a_word_finds_the_others(send, search, spellings):
+    pages = {f"http://a.org/{n}": {"content": f"in {word}."} for n, word in enumerate(spellings.split())}
+    send(LOCAL, pages)
+    for word in spellings.split():
+        assert sorted(urls(search(word))) == list(pages)
+
+
 @pytest.mark.parametrize("query", ["", "  ", "?!", "-index", '""', "word " * 2000])
 def test_a_query_that_cannot_be_run_says_why(send, search, query):
     send(LOCAL, PAGES)
