@@ -100,8 +100,11 @@ def add_body(record: Record, exchange: Exchange, policy: Policy, *, may_retry: b
     ):
         record.update(outcome=Outcome.RETRY.value, cause="incomplete body", reason="incomplete body")
         return
-    if not (body := response.body) and record["stored"]:
-        record.update(outcome=Outcome.RETRY.value, cause="empty body", reason="empty body")
+    body = response.body
+    # A 202 is no page yet; firewalls send their challenges with it.
+    if record["stored"] and (response.status == 202 or not body or body.isspace()):
+        cause = "HTTP 202" if response.status == 202 else "empty body"
+        record.update(outcome=Outcome.RETRY.value, cause=cause, reason=cause)
         return
     kind = media_type(record["url"], headers.get("content-type"), body, sniff=policy.sniff)
     if truncated == "length" and kind in ("text/html", "text/plain", UNKNOWN) and not record["sitemap"]:

@@ -24,6 +24,7 @@ _NO_CONTENT = {
     "noindex": False,
 }
 _REDIRECTS = {Outcome.REDIR_PERM: Status.REDIR_PERM, Outcome.REDIR_TEMP: Status.REDIR_TEMP}
+_LOOKS_AT_A_DETOUR = 3
 
 
 class StatusTable:
@@ -48,8 +49,9 @@ class StatusTable:
         row.update(
             {name: result[name] for name in ("fetched_at", "code", "reason", "elapsed")}, generated_at=0
         )
-        # A run that was not given the password must not remove the pages behind it.
-        if outcome is Outcome.RETRY or (result["code"] == 401 and row["parsed"] and not self._demote):
+        if outcome is Outcome.RETRY or self._may_pass(row, result, was_due=was_due):
+            if result["location"]:
+                row["reason"] = f"redirects for now to {result['location']}"
             self._failed(row, was_due=was_due)
             return
         row["found_in"] = None
@@ -81,6 +83,15 @@ class StatusTable:
                 row["status"] = status
             else:
                 row["duplicate_of"] = None
+
+    def _may_pass(self, row: Row, result: Result, *, was_due: bool) -> bool:
+        """Neither a run without the password nor a detour to a maintenance page may remove a stored page."""
+        if self._demote or not row["parsed"]:
+            return False
+        has_lasted = (was_due or not row["retries"]) and row["retries"] + 1 >= min(
+            _LOOKS_AT_A_DETOUR, self._most_retries
+        )
+        return bool(result["code"] == 401 or (result["outcome"] == Outcome.REDIR_TEMP and not has_lasted))
 
     def _store(self, row: Row, result: Result) -> bool | None:
         """Take in new content. Returns whether it differs from the last, if that can be told."""

@@ -180,3 +180,26 @@ def test_a_duplicate_counts_once_though_its_original_changes(serve, tmp_path):
     site.pages["/more"] = html("More", "further on", "/a")
     said = cobnut("crawl", tmp_path, "-s", site.url(), "--delay", 0, "-Ddedup.order=urlLength").stderr
     assert "duplicates: 2\n" in said
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [moved("/away"), lambda seen: moved(seen.path), Reply("<script>prove()</script>", 202), Reply("\n")],
+    ids=["detour", "loop", "challenge", "blank"],
+)
+def test_a_passing_stand_in_removes_no_page_and_the_next_run_asks_again(serve, crawl, answer):
+    site = serve(fan(2))
+    crawl(site.url())
+    site.pages = {"*": answer, "/away": html("Maintenance", "back soon")}
+    assert crawl(refresh=True).find(word(1)) == [site.url("/1")]
+    site.pages = fan(2) | {"/1": html("", "walrus")}
+    assert crawl().find("walrus") == [site.url("/1")]
+
+
+def test_a_temporary_redirect_that_lasts_is_a_move(serve, crawl):
+    site = serve({"/": html("Old", "walrus")})
+    crawl(site.url())
+    site.pages = {"/": moved("/new"), "/new": html("New", "walrus tusks")}
+    crawler = crawl(refresh=True, settings={"db.fetch.retry.delay": 0})
+    assert crawler.status[site.url()] == "db_redir_temp"
+    assert crawler.find("walrus") == [site.url("/new")]

@@ -29,6 +29,12 @@ def has_page(row):
     return row["parsed"] and row["status"] in FETCHED_STATUSES and not row["noindex"]
 
 
+def is_detour(before, result):
+    """A stored page's temporary redirect, before the third failure that counts."""
+    is_third = before["retries"] >= 2 and result["fetched_at"] >= before["due"]
+    return result["outcome"] is Outcome.REDIR_TEMP and before["parsed"] and not is_third
+
+
 def steps(history):
     """For each fetch: the table, the row before, the result, and the row after."""
     row = dict(NEW)
@@ -51,7 +57,7 @@ def steps(history):
 def test_a_stored_page_goes_only_for_a_reason(history):
     for _, before, result, after in steps(history):
         outcome = result["outcome"]
-        is_passing = outcome is Outcome.RETRY and after["retries"] < 3
+        is_passing = (outcome is Outcome.RETRY and after["retries"] < 3) or is_detour(before, result)
         is_our_fault = outcome is Outcome.SUCCESS and result["plugin_fault"]
         if has_page(before) and (is_passing or is_our_fault or outcome is Outcome.NOTMODIFIED):
             assert has_page(after)
@@ -69,9 +75,10 @@ def test_a_url_is_due_again_neither_at_once_nor_never(history):
     for _, before, result, after in steps(history):
         assert after["fetched_at"] < after["due"] <= after["fetched_at"] + LONGEST
         assert not after["etag"] or after["segment"]
-        if result["outcome"] is Outcome.RETRY and before["retries"] and result["fetched_at"] < before["due"]:
+        has_failed = result["outcome"] is Outcome.RETRY or is_detour(before, result)
+        if has_failed and before["retries"] and result["fetched_at"] < before["due"]:
             assert after["retries"] == before["retries"]
-        elif result["outcome"] not in (Outcome.RETRY, Outcome.GONE):
+        elif not has_failed and result["outcome"] is not Outcome.GONE:
             assert after["retries"] == 0
             assert after["status"] not in (Status.UNFETCHED, Status.GONE)
 
