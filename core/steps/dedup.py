@@ -134,13 +134,18 @@ class Dedup:
             )
             pairs = some.filter(pl.col("canonical").is_in(targets["url"].implode()))
             pointers = pl.concat([pairs.select(POINTER_COLUMNS), targets.select(POINTER_COLUMNS)])
-            texts = {
-                url: text
+            pages = {
+                url: page
                 for frame in documents(pointers, self.segments)
-                for url, text in frame.select("document", "text").iter_rows()
+                for url, *page in frame.select("document", "title", "text").iter_rows()
             }
             for url, target in pairs.select("url", "canonical").iter_rows():
-                if nearly_same(texts.get(url, ""), texts.get(target, "")):
+                (title, text), (their_title, their_text) = (pages.get(u, ("", "")) for u in (url, target))
+                # Templates point every page at the home page, and a menu can outweigh a short page's words.
+                is_below = (
+                    target.endswith("/") and url.startswith(target) and not url.startswith(f"{target}?")
+                )
+                if nearly_same(text, their_text) and (title == their_title or not is_below):
                     alike.append(url)
         return alike
 

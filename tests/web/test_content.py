@@ -154,3 +154,15 @@ def test_xhtml_may_close_any_element_in_its_start_tag(serve, crawl):
     site = serve({"/": Reply(body, headers={"Content-Type": "application/xhtml+xml"}), "/next": html("Next")})
     assert [page.text for page in crawl(site.url()).pages() if not page.title] == ["one\ntwo on"]
     assert "/next" in site.paths
+
+
+def test_a_template_that_calls_every_page_the_home_page_loses_none(serve, crawl):
+    head, menu = '<link rel="canonical" href="/">', ESSAY * 5
+    pages = {
+        "/contact": html("Contact", f"{menu} Elmwood", head=head),
+        "/start": html("Home", menu, head=head),
+    }
+    site = serve({"/": html("Home", menu, *pages, head=head), **pages})
+    crawler = crawl(site.url())
+    assert crawler.find("elmwood") == [site.url("/contact")]
+    assert crawler.status[site.url("/start")] == "db_duplicate"
