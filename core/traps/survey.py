@@ -40,6 +40,7 @@ _STEM = _URL.str.extract(r"^([^/]*//[^/]*)") + _TARGET.str.replace_all(rf"[0-9A-
 _PATH = _URL.str.replace(r"\?.*", "")
 _HAS_FACETS = _URL.str.count_matches("&", literal=True) >= 2
 _IS_PAGE = pl.col("shape").is_not_null()
+_IS_DATED = pl.col("shape") % 2 == 1
 _IS_WAITING = pl.col("found_in").is_not_null()
 _REPEATS = pl.col("wordings") * 4 <= pl.col("pages")
 _SIZE = {"pages": pl.len(), "wordings": pl.col("wording").n_unique(), "levels": pl.col("depth").n_unique()}
@@ -103,8 +104,8 @@ def _finding(rows: pl.LazyFrame, rule: str, reason: str, column: str, **others: 
 
 
 def _spent_families(rows: pl.LazyFrame, families: pl.DataFrame, conf: Configuration) -> list[pl.LazyFrame]:
-    is_dated, findings = pl.col("shape") % 2 == 1, []
-    kinds = {"identical": _REPEATS & ~is_dated, "calendar": _REPEATS & is_dated, "numbered": ~_REPEATS}
+    findings = []
+    kinds = {"identical": _REPEATS & ~_IS_DATED, "calendar": _REPEATS & _IS_DATED, "numbered": ~_REPEATS}
     for kind, is_of_kind in kinds.items():
         levels, pages = (conf.get_int(f"crawl.traps.{kind}.{unit}") for unit in ("levels", "pages"))
         is_large = (pl.col("levels") >= levels) | (pl.col("pages") >= pages)
@@ -130,6 +131,8 @@ def _sessions(rows: pl.LazyFrame, families: pl.DataFrame) -> list[pl.LazyFrame]:
     copied = families.filter(pl.col("wordings") * 2 <= pl.col("pages"))
     if copied.is_empty():
         return []
+    # A calendar may name its days by Unix time, and has its own budget.
+    rows = rows.filter(~(_IS_DATED & _TARGET.str.contains(r"[=/][12]\d{9}(?:000)?\b")))
     copies = rows.filter(pl.col("shape").is_in(copied["shape"].implode()), _TARGET.str.contains(TOKEN))
     pages = rows.filter(_IS_PAGE).join(copies.select("origin").unique(), on="origin")
     stems = pages.group_by(key=_STEM).agg(**_SIZE).filter(pl.col("pages") >= _COPIES, wordings=1)

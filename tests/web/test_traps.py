@@ -247,3 +247,12 @@ def test_pictures_tell_a_gallery_from_a_trap(serve, crawl, picture, is_whole):
         return html("Comic", f"{MENU}<img src='{source}'>", f"/comic/{min(number(seen) + 1, 15)}")
 
     assert (len(crawl(serve({"*": page}).url("/comic/0"), settings=SMALL).got) == 16) == is_whole
+
+
+def test_a_short_calendar_by_unix_time_is_no_session(serve, crawl):
+    def page(seen):
+        month = (number(seen) - 1_704_100_000) // 2_678_400 + 1
+        onward = [f"/cal?time={number(seen) + 2_678_400}"][: 9 - month]
+        return html(f"{calendar.month_name[month]} 2024", "No events", *onward)
+
+    assert len(crawl(serve({"*": page}).url("/cal?time=1704100000"), settings=SMALL).got) == 9
