@@ -133,7 +133,7 @@ class Robots:
 
 def _seconds(text: str) -> list[float]:
     try:
-        seconds = float(text.replace(",", "."))
+        seconds = float(re.sub(r"(?i)s(?:ec(?:ond)?s?)?$", "", text).replace(",", "."))
     except ValueError:
         return []
     return [min(seconds, 1e9)] if math.isfinite(seconds) and seconds >= 0 else []

@@ -92,7 +92,7 @@ def test_new_rules_apply_on_a_refresh(serve, crawl):
 def test_crawl_delay_values(serve, crawl):
     slower, faster, absurd, garbled = sites = [
         serve(linking("/a") | {"/robots.txt": plain(f"User-agent: *\nCrawl-delay: {delay}")})
-        for delay in ("0.75", "0.05", "86400", "soon")
+        for delay in ("0.75 s", "0.05", "86400", "soon")
     ]
     crawler = crawl(*(site.url() for site in sites), settings={"fetcher.server.delay": 0.3})
     assert min(gaps(slower)) >= 0.75
