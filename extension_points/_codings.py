@@ -1,5 +1,6 @@
 """Removes content codings a piece at a time, so that a bomb is stopped at the size limit."""
 
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -61,7 +62,9 @@ _DECOMPRESSORS: dict[str, Callable[[bytes], Any]] = {
     "br": lambda start: _Brotli(),
     "zstd": lambda start: zstd.ZstdDecompressor(),
 }
-_UNSUPPORTED = ("compress", "x-compress", "aes128gcm", "dcb", "dcz", "exi", "pack200-gzip", "bzip2", "xz")
+_NO_CODING = re.compile(
+    r"identity|none|(?:aws-)?chunked|binary|[78]bit|plain|text.*|.*(?:utf|iso|ascii|windows|latin|charset).*"
+).fullmatch
 
 
 class _Stage:
@@ -90,7 +93,7 @@ class _Stage:
     def _begin(self, data: bytes) -> bool:
         """Start on a member, if one starts here. Gzip and zstd may have several; the rest is noise."""
         if self._coding not in _DECOMPRESSORS:
-            raise BadCoding(f"{self._coding} is not supported")
+            raise BadCoding(f"{self._coding[:40]} is not supported")
         if self._members >= _MAX_MEMBERS:
             raise BadCoding(f"{self._coding} has over {_MAX_MEMBERS} members")
         if len(data) < 2 and self._coding != "br":
@@ -121,11 +124,11 @@ class Decoder:
     """Removes HTTP content codings. `onward` gets the decoded bytes, and raises `TooLong` to stop.
 
     `write` takes coded bytes and `finish` checks that they were whole. Both raise `BadCoding`.
-    As in a browser, a name that is no coding, such as `utf-8` or `none`, is ignored.
+    What servers put there by mistake, such as `utf-8` or `none`, is ignored.
     """
 
     def __init__(self, codings: Sequence[str], onward: Callable[[bytes], None], limit: float) -> None:
-        codings = [coding for coding in codings if coding in _DECOMPRESSORS or coding in _UNSUPPORTED]
+        codings = [coding for coding in codings if not _NO_CODING(coding[:40])]
         if len(codings) > _MAX_CODINGS:
             raise BadCoding(f"more than {_MAX_CODINGS} codings")
         self.write = onward
