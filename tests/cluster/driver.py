@@ -1,16 +1,18 @@
-"""A user's script: `driver.py FOLDER ENGINE [slow]`, run beside its conf folder, seeds and plugin module.
+"""A user's script: `driver.py FOLDER ENGINE [STEP GATE]`, run beside its conf folder, seeds and plugins.
 
-It prints each attempt and each committed fetch part, for the tests to time their faults by.
+It prints each attempt and each committed fetch part, for the tests to time their faults by. The step, fetch
+or updatedb, waits at the gate.
 """
 
 import logging
 import sys
 
-from own_plugins import SlowUpdate, Unwanted
+from own_plugins import HeldFetch, HeldUpdate, Unwanted
 
 from cobnut.core import Crawler
 
-folder, engine, *slow = sys.argv[1:]
+folder, engine, *held = sys.argv[1:]
+step, gate = held or (None, None)
 logging.basicConfig(level=logging.INFO)
 seen = set()
 
@@ -26,7 +28,7 @@ def tell(run):
         print("fetched", pages, *busy, flush=True)
 
 
-plugins = [Unwanted, SlowUpdate(3 if slow else 0)]
+plugins = [Unwanted, HeldFetch(gate) if step == "fetch" else HeldUpdate(gate)]
 with Crawler(folder, "conf", {"dag.engine": engine}, plugins) as crawler:
     crawler.listen(tell)
     crawler.crawl("seeds.txt")

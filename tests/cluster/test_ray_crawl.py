@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 from servers import free_port
+from web.routes import wait_for
 
 from cluster import BUCKET, S3, Cluster, in_testweb
 from support import ROOT, cobnut, need, site_xml
@@ -120,6 +121,13 @@ def in_mid_fetch(lines):
     raise AssertionError("no node was seen fetching")
 
 
+def kill_a_node_at(gate, cluster):
+    """Its task cannot end before the kill, since the gate opens only afterwards."""
+    wait_for(lambda: any(gate.iterdir()), 300)
+    cluster.kill(next(gate.iterdir()).name)
+    (gate / "open").touch()
+
+
 def retried(lines):
     return {words[1] for words in lines if words[0] == "attempt" and int(words[2]) > 1}
 
@@ -134,15 +142,16 @@ def test_the_same_crawl_as_the_local_engine(world, crawl):
     assert len(fetchers) > 1 and all(machine.startswith("node") for machine in fetchers)
 
 
-def test_a_node_is_killed_during_fetch(world, crawl):
-    with world.driver(crawl, "ray") as (_, lines):
-        world.cluster.kill(in_mid_fetch(lines)[0])
+def test_a_node_is_killed_during_fetch(world, crawl, tmp_path):
+    with world.driver(crawl, "ray", "fetch", tmp_path) as (_, lines):
+        in_mid_fetch(lines)
+        kill_a_node_at(tmp_path, world.cluster)
         assert "fetch" in retried(lines)
 
 
-def test_a_node_is_killed_during_updatedb(world, crawl):
-    with world.driver(crawl, "ray", "slow") as (_, lines):
-        world.cluster.kill(next(words[3] for words in lines if words[:2] == ["attempt", "updatedb"]))
+def test_a_node_is_killed_during_updatedb(world, crawl, tmp_path):
+    with world.driver(crawl, "ray", "updatedb", tmp_path) as (_, lines):
+        kill_a_node_at(tmp_path, world.cluster)
         assert "updatedb" in retried(lines)
 
 

@@ -11,10 +11,11 @@ from importlib import import_module
 import polars as pl
 import pytest
 
-from cobnut.core.storage import Folder
+from cobnut.core.storage import Folder, claims
 from cobnut.core.store.manifest import Store, grouped_commits
 from cobnut.extension_points import LockedError, StoreError
 
+BUCKETS = import_module("cobnut.core.storage.bucket")
 WRITER = """
 import sys
 from cobnut.core.storage import Folder, claims
@@ -46,7 +47,7 @@ def folder(request, tmp_path):
 @contextmanager
 def writer(location, monkeypatch):
     """Another process that holds the folder, with a claim that lapses soon."""
-    monkeypatch.setattr(import_module("cobnut.core.storage.bucket"), "LAPSE_SECONDS", 3)
+    monkeypatch.setattr(BUCKETS, "LAPSE_SECONDS", 3)
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", WRITER, location], text=True, **streams) as process:
         try:
@@ -129,6 +130,7 @@ def test_a_writer_that_lost_its_claim_cannot_commit(bucket, monkeypatch):
     with writer(bucket, monkeypatch) as process:
         process.send_signal(signal.SIGSTOP)
         with Folder(bucket).locked():
+            monkeypatch.setattr(BUCKETS, "LAPSE_SECONDS", claims.LAPSE_SECONDS)  # ours is not to lapse
             process.send_signal(signal.SIGCONT)
             assert "another writer took over" in process.communicate("\n")[1]
             assert Note(bucket).state == {"by": "first"}

@@ -319,8 +319,12 @@ def test_the_item_at_fault_is_blamed(apart, fault):
     assert apart.run(alone(work, item_timeout=3)).results("alone") == [["b"]]
 
 
-def test_a_silent_task_is_killed_and_tried_again(apart):
-    apart.run(alone(lambda task: None, parallelism=2))
+def test_a_silent_task_is_killed_and_tried_again(apart, tmp_path):
+    def meet(task):
+        (tmp_path / f"{task.index}").touch()
+        wait_for(tmp_path / f"{1 - task.index}")
+
+    apart.run(alone(meet, parallelism=2))  # both workers are up, so no time goes on starting one
     apart.patience = attrs.evolve(apart.patience, timeout=5)
     run = apart.run(alone(lambda task: task.attempt > 1 or time.sleep(300)))
     assert run.results("alone") == [True] and "longer than 5 s" in run.attempts[0].error
