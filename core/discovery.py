@@ -14,6 +14,8 @@ from .config.checks import did_you_mean, packaged_table
 log = logging.getLogger("cobnut")
 
 CHOSEN_BY_PROPERTY = ("db.signature.class", "db.fetch.schedule.class")
+BRINGS = {"protocol-browser": "protocol-http", "parse-tika": "parse-html"}
+"""Nutch's counterparts of these also do the other's job, so its confs name them alone."""
 _INNERMOST_GROUP = re.compile(r"\((?:\?:)?([^()]*)\)(?![?*+{])")
 
 
@@ -82,6 +84,9 @@ def enabled_plugins(
             wanted.append(name)
         elif all(source.id != name for source in given):
             raise conf.error(setting, f"no plugin {name} is installed{did_you_mean(name, ids)}")
+    # First, so that any plugin that the user chose for the same job replaces it.
+    brought = [BRINGS[name] for name in wanted if name in BRINGS and BRINGS[name] not in wanted]
+    wanted[:0] = [name for name in brought if not excludes.fullmatch(name)]
     sources = [source for name in dict.fromkeys(wanted) for source in installed if source.id == name] + given
     for source in sources:
         if len(twins := [other.package or "the program" for other in sources if other.id == source.id]) > 1:
@@ -94,6 +99,7 @@ def _included(conf: Configuration, ids: Sequence[str]) -> Iterable[str]:
     # People wrap long values, and no id holds white space.
     pattern = "".join(conf["plugin.includes"].split())
     java_regex(pattern, where)
+    unknown = []
     for alternative in filter(None, _alternatives(pattern)):
         matches = java_regex(alternative, where).fullmatch
         found = [name for name in ids if matches(name)]
@@ -106,8 +112,10 @@ def _included(conf: Configuration, ids: Sequence[str]) -> Iterable[str]:
             found = [counterpart]
         if not found:
             hint = "; separate ids with |" if "," in alternative else did_you_mean(alternative, ids)
-            raise PluginError(f"{where}: no installed plugin matches {alternative}{hint}")
+            unknown.append(f"no installed plugin matches {alternative}{hint}")
         yield from found
+    if unknown:
+        raise PluginError(f"{where}: {'; and '.join(unknown)}")
 
 
 def _alternatives(pattern: str) -> list[str]:

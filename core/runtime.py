@@ -11,7 +11,7 @@ from cobnut.extension_points import Configuration, Extension, PluginError, Proto
 
 from .config.checks import lossy_defaults, unused_properties
 from .config.layers import ConfFolders, Layers
-from .discovery import PluginSource, enabled_plugins, installed_plugins, plugin_id
+from .discovery import BRINGS, PluginSource, enabled_plugins, installed_plugins, plugin_id
 from .registry import Registry
 
 log = logging.getLogger("cobnut")
@@ -81,7 +81,7 @@ class Runtime:
 
     def require_protocol(self, seeds: Sequence[str] = ()) -> None:
         """For the steps that fetch, which without a protocol would count a failure against every URL."""
-        enabled = {scheme for protocol in self.chain(Protocol) for scheme in protocol.schemes}
+        enabled = {scheme for p in self.chain(Protocol) if p.id not in BRINGS for scheme in p.schemes}
         wanted = {seed.partition(":")[0] for seed in seeds}
         if not enabled or (wanted and not wanted & enabled):
             scheme = min(wanted, default="http").replace("https", "http")

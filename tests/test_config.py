@@ -311,3 +311,8 @@ def test_the_examples_in_the_docs(tmp_path, monkeypatch, warnings):
     runtime = Runtime.load(tmp_path)
     assert (runtime.conf["http.agent.email"], warnings) == ("me@example.org", [])
     assert "parse-metatags" in [source.id for source in runtime.sources]
+
+
+def test_every_unknown_plugin_id_is_named():
+    with pytest.raises(CobnutError, match="matches urlfilter-nut.* matches indexer-nut"):
+        Runtime.load(settings={"plugin.includes": "urlfilter-nut|parse-html|indexer-nut"})

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from cobnut.core.calls import call
-from cobnut.core.discovery import plugin_id
+from cobnut.core.discovery import BRINGS, plugin_id
 from cobnut.core.fetching.mime import UNKNOWN, media_type
 from cobnut.core.runtime import Runtime
 from cobnut.extension_points import (
@@ -26,12 +26,15 @@ def parser_map(conf: Configuration) -> dict[str, list[str]]:
     setting = "parse.plugin.file"
     if conf.find_file(conf[setting]) is None and conf[setting] == conf.settings[setting].default:
         return {}
-    return {
+    listed = {
         kind.get("name", "").strip().lower(): [
             plugin_id(p.get("id", "").strip()) for p in kind.iter("plugin")
         ]
         for kind in conf.rules(setting).xml("parse-plugins").iter("mimeType")
     }
+    for name in listed.keys() & {"text/html", "application/xhtml+xml"}:
+        listed[name] = [BRINGS.get(id, id) for id in listed[name]]
+    return listed
 
 
 class Parsers:

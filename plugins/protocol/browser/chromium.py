@@ -53,14 +53,18 @@ class Chromium:
             opening = asyncio.create_task(
                 browser.new_context(user_agent=user_agent, service_workers="block", accept_downloads=False)
             )
+
+            async def close() -> None:
+                with suppress(Error):
+                    await (await opening).close()
+
             try:
                 yield await (await asyncio.shield(opening)).new_page()
             except Error as error:
                 raise FetchError("browser failure", error.message.partition("\n")[0]) from error
             finally:
-                with suppress(Error, TimeoutError):
-                    async with asyncio.timeout(_CLOSE_SECONDS):
-                        await (await opening).close()
+                # Only the wait ends at the limit, so a context that is slow to open is still closed.
+                await asyncio.wait([asyncio.create_task(close())], timeout=_CLOSE_SECONDS)
 
     async def close(self) -> None:
         if self._starting:

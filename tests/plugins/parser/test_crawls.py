@@ -103,3 +103,12 @@ def test_the_css_fields_in_the_docs_reach_the_pages(tmp_path):
     assert fields.pop("markdown").startswith("# Boot\n\n**9**\n\n- S\n- M")
     assert fields.pop("main_text") == "Boot\n9\nS\nM"
     assert fields == {"name": "Boot", "price": "9", "photo": "http://img.test/b.png", "sizes": ["S", "M"]}
+
+
+@pytest.mark.parametrize("listed", ["*", "text/html"])
+def test_parse_tika_alone_reads_html_as_in_nutch(tmp_path, listed):
+    rule = f'<mimeType name="{listed}"><plugin id="parse-tika"/></mimeType>'
+    (tmp_path / "parse-plugins.xml").write_text(f"<parse-plugins>{rule}</parse-plugins>")
+    settings = QUICK | {"plugin.includes": "protocol-http|parse-tika", "dag.engine": "inline"}
+    found, _ = crawl(tmp_path, {"/a": html("Nuts", "Ripe")}, settings=settings, conf=tmp_path)
+    assert (found["/a"].title, found["/a"].text) == ("Nuts", "Ripe")

@@ -1,14 +1,17 @@
+import asyncio
 import json
 import select
 import shutil
 import socket
 from importlib.util import find_spec
 from itertools import pairwise
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
 from cobnut.core.testing import Reply, make_plugin
 from cobnut.extension_points import ConfigError, FetchError, Response
+from cobnut.plugins.protocol.browser import chromium
 from support import need
 
 SHOW = "const show = text => document.body.append(text);"
@@ -264,3 +267,34 @@ def test_a_robots_txt_that_redirects_to_a_page_is_not_rendered(crawl, serve):
     site = serve({"/robots.txt": Reply("", 302, {"Location": "/"}), "/": app("show(6 * 7)")})
     crawler = crawl(site.url(), plugins=["protocol-browser"])
     assert [page.text for page in crawler.pages()] == ["42"]
+
+
+def test_nutchs_browser_plugins_need_no_other_protocol(crawl, serve):
+    site, settings = serve({"/": "<p>Nuts"}), {"plugin.includes": "protocol-selenium|parse-html"}
+    with pytest.raises(ConfigError, match="add protocol-http"):
+        crawl(site.url(), settings=settings | {"plugin.excludes": "protocol-http"}, folder="without")
+    assert [page.text for page in crawl(site.url(), settings=settings).pages()] == ["Nuts"]
+
+
+def test_a_context_that_opens_after_its_request_has_gone_is_closed(monkeypatch):
+    monkeypatch.setattr(chromium, "_CLOSE_SECONDS", 0)
+    browser = make_plugin("protocol-browser")._chromium
+
+    async def run():
+        asked, may_open, closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+        async def new_context(**options):
+            asked.set()
+            await may_open.wait()
+            return Mock(close=AsyncMock(side_effect=closed.set))
+
+        browser._browser = AsyncMock(return_value=Mock(new_context=new_context))
+        request = asyncio.create_task(browser.tab(None).__aenter__())
+        await asked.wait()
+        request.cancel()
+        await asyncio.wait([request])
+        may_open.set()
+        await asyncio.wait_for(closed.wait(), 10)
+        assert request.cancelled()
+
+    asyncio.run(run())
