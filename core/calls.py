@@ -2,13 +2,18 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from itertools import repeat
+from operator import attrgetter
 from time import perf_counter_ns
 from typing import Any, TypeVar
 
 from cobnut.extension_points import (
     CobnutError,
     Counters,
+    CrawlDatum,
     Extension,
+    Outlink,
+    Parse,
     ParseError,
     PluginError,
     current_counters,
@@ -44,11 +49,34 @@ def tally(counters: Counters, plugin: str, items: int, failures: int = 0, nanose
     counters.add("plugin_us", plugin, nanoseconds // 1000)
 
 
+def is_built_in(plugin: Extension) -> bool:
+    return type(plugin).__module__.startswith("cobnut.plugins.")
+
+
+def check_links(links: list[Outlink]) -> None:
+    urls = map(attrgetter("url"), links)
+    if not (all(map(isinstance, links, repeat(Outlink))) and all(map(isinstance, urls, repeat(str)))):
+        raise TypeError("each link must be an Outlink whose url is a str")
+
+
+def check_call(answer: object, last: object) -> None:
+    """Raise for a slip that would be ignored, or blamed on a later step. `last` is the last argument."""
+    if isinstance(last, float) and answer is None:
+        raise TypeError("it must return a number, not None")
+    if isinstance(last, Parse | CrawlDatum | list) and type(answer) is type(last) and answer is not last:
+        raise TypeError(f"it must change the {type(last).__name__} in place; its answer is not used")
+    if isinstance(last, Parse | list):
+        check_links(last if isinstance(last, list) else last.outlinks)
+
+
 def call(plugin: Extension, item: str, method: Callable[..., T], *arguments: object) -> T:
     """Call one of the plugin's methods for the URL `item`. Raises `PluginFailure` if it raises."""
     started, failures = perf_counter_ns(), 0
     try:
-        return method(*arguments)
+        answer = method(*arguments)
+        if arguments and not is_built_in(plugin):
+            check_call(answer, arguments[-1])
+        return answer
     except (CobnutError, ParseError):
         raise
     except Exception as error:

@@ -14,7 +14,7 @@ from cobnut.extension_points import (
     current_counters,
 )
 
-from .calls import call_batch
+from .calls import call_batch, is_built_in
 from .config.layers import OVERRIDES
 from .discovery import plugin_id
 from .runtime import Runtime
@@ -130,7 +130,8 @@ class Gate:
         for _ in range(self._passes):
             before = list(verdicts.urls)
             for plugin in self.normalizers(scope):
-                verdicts.apply(plugin, lambda urls, p=plugin: p.normalize_many(urls, scope), NOT_A_URL)  # type: ignore[misc]
+                reason = NOT_A_URL if is_built_in(plugin) else f"{NOT_A_URL} according to {plugin.id}"
+                verdicts.apply(plugin, lambda urls, p=plugin: p.normalize_many(urls, scope), reason)  # type: ignore[misc]
             if verdicts.urls == before:
                 break
         verdicts.refuse_unless(self._known, lambda _: "unknown scheme")

@@ -89,6 +89,8 @@ BAD = [
     ("URLFilter", {"filter": lambda s, url: url, "filter_many": lambda s, urls: []}, "disagree"),
     ("URLFilter", {"filter": lambda s, url: url, "settings": [Setting("a")]}, "has no description"),
     ("Normalizer", {"normalize": lambda s, url, scope: url + "/"}, "changes its own answer"),
+    ("Normalizer", {"normalize": lambda s, url, scope: None}, "refuses every URL"),
+    ("ScoringFilter", {"distribute_score": lambda s, d, p, links: links[:1]}, "in place"),
     ("ExemptionFilter", {"exempts": lambda s, source, target: target}, "must return a bool"),
     ("Protocol", HTTP | {"fetch": lambda s, request: Response(200)}, "must call request.check_address"),
     ("Protocol", HTTP | {"fetch": following}, "status 302, and follow no redirect"),

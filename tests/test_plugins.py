@@ -16,9 +16,15 @@ from cobnut.extension_points import (
     Edge,
     IndexWriter,
     Movement,
+    Normalizer,
+    Outlink,
+    Parse,
+    ParseFilter,
+    Parser,
     PluginError,
     Protocol,
     Response,
+    ScoringFilter,
     URLFilter,
     Vertex,
     hookimpl,
@@ -405,3 +411,28 @@ def test_the_vertices_and_channels_in_the_manual(crawl, cobnut_site):
     crawl(cobnut_site.url(), plugins=[Spy], rounds=1)
     assert vertices == set(re.findall(r"`(\w+)`", vertex_table))
     assert len(rows) > 3 and all(set(names) <= set(columns[channel]) for _, channel, *names in rows)
+
+
+@pytest.mark.parametrize(
+    ("point", "members"),
+    [
+        (ParseFilter, {"filter": lambda s, content, parse: parse.outlinks.append(content.url)}),
+        (ParseFilter, {"filter": lambda s, content, parse: parse.outlinks.append(Outlink(None))}),
+        (ParseFilter, {"filter": lambda s, content, parse: Parse("New")}),
+        (Parser, {"content_types": ["text/html"], "parse": lambda s, c: Parse(outlinks=[c.url])}),
+        (ScoringFilter, {"distribute_score": lambda s, datum, parse, links: links[:1]}),
+        (ScoringFilter, {"sort_value": lambda s, datum, value: None}),
+        (ScoringFilter, {"indexer_score": lambda s, page, boost: None}),
+    ],
+)
+def test_a_slip_is_blamed_on_its_plugin(crawl, cobnut_site, point, members):
+    with pytest.raises(PluginError, match="plugin Slip failed on"):
+        crawl(cobnut_site.url(), plugins=[type("Slip", (point,), members)])
+
+
+def test_a_normalizer_that_refuses_a_seed_is_named(crawl, cobnut_site, caplog):
+    with pytest.raises(ConfigError, match="no seed is left"):
+        crawl(
+            cobnut_site.url(), plugins=[type("Slip", (Normalizer,), {"normalize": lambda s, u, scope: None})]
+        )
+    assert "not a URL according to Slip" in caplog.text

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from cobnut.core.calls import call
+from cobnut.core.calls import call, check_links, is_built_in
 from cobnut.core.discovery import BRINGS, plugin_id
 from cobnut.core.fetching.mime import UNKNOWN, media_type
 from cobnut.core.runtime import Runtime
@@ -84,6 +84,8 @@ class Parsers:
                 documents[0].truncated = "documents"
                 break
             if isinstance(item, Parse) and (item.url or not documents):
+                if not is_built_in(parser):
+                    check_links(item.outlinks)
                 documents.append(item)
             elif isinstance(item, Content) and documents:
                 members += self._member(item, nesting + 1)

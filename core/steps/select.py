@@ -175,6 +175,8 @@ def _sort_columns(plugin: ScoringFilter) -> list[str]:
 def _valued(runtime: Runtime, rows: pl.DataFrame) -> pl.DataFrame:
     def revalue(plugin: ScoringFilter, some: pl.DataFrame) -> pl.DataFrame:
         values = plugin.sort_values(some[_sort_columns(plugin)], some["value"])
+        if values.has_nulls():
+            raise TypeError("a sort value must be a number, not None")
         return some.with_columns(value=values.cast(pl.Float32).fill_nan(0.0))
 
     rows = rows.with_columns(value=pl.lit(1.0, pl.Float32))

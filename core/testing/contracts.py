@@ -14,6 +14,7 @@ import attrs
 import orjson
 
 from cobnut import extension_points as points
+from cobnut.core.calls import check_call
 from cobnut.core.config.layers import ConfFolders
 from cobnut.extension_points import Content, CrawlDatum, Document, FetchError, Page, Parse, Request, Response
 
@@ -146,6 +147,7 @@ def _normalizer(plugin: points.Normalizer, trial: _Trial) -> None:
     for scope in ("inject", "outlink", "fetcher", "default"):
         answers = _answers(partial(_normalized, plugin, scope), urls, str | None, "a URL or None")
         _expect(list(plugin.normalize_many(urls, scope)) == answers, "normalize_many and normalize disagree")
+        _expect(any(answers), "it refuses every URL; return the URL even if it is unchanged")
         for url in filter(None, answers):
             _expect(plugin.normalize(url, scope) == url, f"it changes its own answer {url} again")
 
@@ -200,14 +202,14 @@ def _fetch_schedule(plugin: points.FetchSchedule, trial: _Trial) -> None:
         _expect(datum.due > datum.fetched_at, "it must set due, in milliseconds, to after fetched_at")
 
 
-def _scoring_filter(plugin: points.ScoringFilter, trial: _Trial) -> None:
+def _scoring_filter(plugin: Any, trial: _Trial) -> None:
     for (content, parse), (_, page) in zip(trial.parsed(), trial.pages(), strict=True):
         datum, links = page.datum, list(parse.outlinks)
-        plugin.injected_score(datum)
+        check_call(plugin.injected_score(datum), datum)
         plugin.before_parse(datum, content)
-        plugin.after_parse(datum, content, parse)
-        plugin.distribute_score(datum, parse, links)
-        plugin.initial_score(found := CrawlDatum(_URL))
+        check_call(plugin.after_parse(datum, content, parse), parse)
+        check_call(plugin.distribute_score(datum, parse, links), links)
+        check_call(plugin.initial_score(found := CrawlDatum(_URL)), found)
         plugin.update_score(found, [points.Inlink(datum.url, "", x.score, x.metadata) for x in links])
         plugin.update_score(datum, [])
         plugin.orphaned_score(datum)
