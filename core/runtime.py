@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from cobnut.extension_points import Configuration, Extension, PluginError, Protocol
 
-from .config.checks import lossy_defaults, unused_properties
+from .config.checks import lossy_defaults, unset_variables, unused_properties
 from .config.layers import ConfFolders, Layers
 from .discovery import BRINGS, PluginSource, enabled_plugins, installed_plugins, plugin_id
 from .registry import Registry
@@ -80,7 +80,10 @@ class Runtime:
         raise self.conf.error(setting, f"{self.conf[setting]} is not a {point.__name__}")
 
     def require_protocol(self, seeds: Sequence[str] = ()) -> None:
-        """For the steps that fetch, which without a protocol would count a failure against every URL."""
+        """For the steps that fetch, where a missing protocol or login would count against every URL."""
+        for setting, error in unset_variables(self.conf):
+            if setting.secret:
+                raise error
         enabled = {scheme for p in self.chain(Protocol) if p.id not in BRINGS for scheme in p.schemes}
         wanted = {seed.partition(":")[0] for seed in seeds}
         if not enabled or (wanted and not wanted & enabled):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _LINE_END = re.compile(r"\r\n|[\r\n]")
+_BARE_AMPERSAND = re.compile(r"&(?!(#\w+|amp|lt|gt|quot|apos);)")
 _XML_DECLARATION = re.compile(r"^(\s*)<\?xml\b[^>]*>", re.IGNORECASE)
 
 
@@ -54,10 +55,11 @@ class RuleFile:
             # The text is decoded already, and editors leave blank lines above the declaration.
             element = ElementTree.fromstring(_XML_DECLARATION.sub(r"\1", self.text))
         except ElementTree.ParseError as error:
-            line = error.position[0]
-            quoted = split_lines(self.text)[line - 1].strip()[:120]
-            hint = "; write & as &amp;" if re.search(r"&(?!#?\w+;)", quoted) else ""
-            raise self.error(line, f"broken XML, {errors.messages[error.code]}{hint}: {quoted}") from None
+            # The line is not quoted, since it may hold a password.
+            line, column = error.position
+            hint = "; write & as &amp;" if _BARE_AMPERSAND.search(split_lines(self.text)[line - 1]) else ""
+            problem = f"broken XML at column {column + 1}, {errors.messages[error.code]}{hint}"
+            raise self.error(line, problem) from None
         if element.tag != root:
             raise ConfigError(f"{self.name}: expected <{root}> as the outermost element, not <{element.tag}>")
         return element

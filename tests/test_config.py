@@ -314,5 +314,25 @@ def test_the_examples_in_the_docs(tmp_path, monkeypatch, warnings):
 
 
 def test_every_unknown_plugin_id_is_named():
-    with pytest.raises(CobnutError, match="matches urlfilter-nut.* matches indexer-nut"):
+    with pytest.raises(CobnutError, match=r"matches urlfilter-nut.* matches indexer-nut"):
         Runtime.load(settings={"plugin.includes": "urlfilter-nut|parse-html|indexer-nut"})
+
+
+def test_a_login_whose_variable_is_unset_is_never_sent(crawl, serve, warnings, monkeypatch):
+    site = serve({"/": "hi"})
+    settings = {"http.auth.bearer": f"# ${{env.OLD}}\n{site.origin} ${{token}}", "token": "${env.NUT_TOKEN}"}
+    message = "-D or settings: http.auth.bearer: the environment variable NUT_TOKEN is not set"
+    Runtime.load(settings=settings)
+    assert warnings == [message]
+    with pytest.raises(ConfigError, match=message):
+        crawl(site.url(), settings=settings)
+    assert not site.requests
+    monkeypatch.setenv("NUT_TOKEN", "t")
+    assert [page.text for page in crawl(site.url(), settings=settings).pages()] == ["hi"]
+
+
+def test_a_mistake_beside_a_password_does_not_show_it(tmp_path):
+    with pytest.raises(ConfigError, match=r":2: broken XML at column \d+.*&amp;$"):
+        Layers(write(tmp_path, prop("http.auth.basic", "http://a.test bob:a&SECRET;b")))
+    with pytest.raises(ConfigError, match=r"expected = after the name http\.auth\.basic$"):
+        Layers((), {"http.auth.basic http://a.test bob:SECRET": ""})

@@ -1,10 +1,11 @@
 """Tells the user about settings that will not do what they may expect."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import cache
 
-from cobnut.extension_points import Configuration, RuleFile
+from cobnut.extension_points import ConfigError, Configuration, RuleFile, Setting
 
 from .layers import PACKAGED, Layers
 
@@ -18,6 +19,7 @@ _LOSSY_NUTCH_DEFAULTS = {
     "indexer.max.title.length": "indexed titles are cut at {} characters",
     "crawl.scope": "the crawl may leave the seeds' hosts",
 }
+_UNSET = re.compile(r"^(?![ \t]*#).*?\$\{env\.(\w+)\}", re.MULTILINE)
 _HADOOP = ("mapreduce.", "mapred.", "hadoop.", "fs.", "io.", "yarn.")
 
 
@@ -37,11 +39,12 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 def unused_properties(
     layers: Layers, conf: Configuration, owners: Callable[[], Mapping[str, str]]
 ) -> Iterator[str]:
-    """A warning for each property that the user set and nothing reads.
+    """A warning for each property that the user set and nothing reads, or that lacks a variable.
 
     `owners` gives the plugin id for each setting of a built-in, enabled or not.
     """
     yield from layers.blocked
+    yield from (str(error) for _, error in unset_variables(conf))
     unread = {name: origin for name, origin in layers.chosen().items() if not is_read(name, conf)}
     if hadoop := [name for name in unread if name.startswith(_HADOOP)]:
         more = f" and {len(hadoop) - 1} more" if hadoop[1:] else ""
@@ -49,6 +52,13 @@ def unused_properties(
     for name, origin in unread.items():
         if name not in hadoop:
             yield f"{origin}: {name} {why_unread(name, conf, owners())[1]}"
+
+
+def unset_variables(conf: Configuration) -> Iterator[tuple[Setting, ConfigError]]:
+    """The settings in which a `${env.X}` stayed as it was typed."""
+    for name, setting in conf.settings.items():
+        if unset := _UNSET.search(conf[name]):
+            yield setting, conf.error(name, f"the environment variable {unset[1]} is not set")
 
 
 def is_read(name: str, conf: Configuration) -> bool:

@@ -55,6 +55,9 @@ class Layers:
     def __init__(self, conf: ConfFolders = None, overrides: Mapping[str, object] | None = None) -> None:
         self.folders = _conf_folders(conf)
         self.overrides = {name.strip(): as_text(value) for name, value in (overrides or {}).items()}
+        for word, *rest in filter(None, map(str.split, self.overrides)):
+            if rest:  # which may be a password, up to its first =
+                raise ConfigError(f"{OVERRIDES}: expected = after the name {word}")
         self.site = self._read("nutch-site.xml")
         if not self.site:
             for path in (path for folder in self.folders for path in folder.iterdir()):

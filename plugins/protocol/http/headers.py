@@ -69,9 +69,11 @@ class Headers:
         self._private[key][name] = header[2]
 
     def _add_cookies(self, rules: RuleFile) -> None:
-        for number, line in rules.lines():
+        # In a browser's own format, which is refused, these lines only look like comments.
+        for number, line in RuleFile(rules.name, rules.text.replace("#HttpOnly_", "")).lines():
             try:
                 host, cookie = line.split(None, 1)
+                cookie = re.sub(r"(?i)^cookie:\s*", "", cookie)  # as a browser's tools copy it
                 site = site_of(resolve("http://host/", f"//{host}"))
             except ValueError:
                 host = cookie = site = ""

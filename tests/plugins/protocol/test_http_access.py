@@ -123,13 +123,14 @@ def test_a_flood_of_cookies_keeps_the_newest_within_what_servers_accept():
 
 def test_the_cookie_file(protocol, serve, tmp_path):
     site, other = serve({"/": Reply(headers={"Set-Cookie": "b=new"})}), serve()
-    (tmp_path / "cookies.txt").write_text("\ufeff# mine\r\n127.0.0.1\ta=1; b=2 \r\n\r\n127.0.0.1 c=3")
+    (tmp_path / "cookies.txt").write_text("\ufeff# mine\r\n127.0.0.1\ta=1; b=2 \r\n\r\n127.0.0.1 Cookie: c=3")
     get = protocol(conf=tmp_path)
     assert [sent(get, s)["Cookie"] for s in (site, site, other)] == ["a=1; b=2; c=3", "b=new; a=1; c=3", None]
 
 
-def test_a_browsers_cookie_file_is_refused(tmp_path):
-    (tmp_path / "cookies.txt").write_text(".example.org\tTRUE\t/\tFALSE\t0\tname\tvalue=\n")
+@pytest.mark.parametrize("mark", ["", "#HttpOnly_"])
+def test_a_browsers_cookie_file_is_refused(tmp_path, mark):
+    (tmp_path / "cookies.txt").write_text(f"{mark}.example.org\tTRUE\t/\tFALSE\t0\tname\tvalue=\n")
     with pytest.raises(ConfigError, match=r"cookies\.txt:1: expected a host, a tab"):
         make_plugin("protocol-http", conf=tmp_path)
 
