@@ -21,6 +21,8 @@ from .elements import meta_tags
 _PRIMARY_TAG = re.compile(r"\s*([a-z]{2,3})(?![a-z])", re.I | re.A)
 _NO_LANGUAGE = ("und", "mul", "zxx", "un", "xx", "xxx")
 _RENAMED = {"iw": "he", "jw": "jv", "in": "id"}
+_LEAST_BYTES = 20
+"""Of words. CLD2 names a language even for one letter."""
 # CLD2 refuses a text that holds control characters or non-characters.
 _REFUSED = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef\ufffe-\U0010ffff]")
 
@@ -61,8 +63,8 @@ class LanguageParseFilter(ParseFilter):
         import pycld2
 
         text = _REFUSED.sub(" ", f"{parse.title} {parse.text[: self._length]}")
-        certain, _, guesses = pycld2.detect(text, isPlainText=True, bestEffort=not self._only_certain)
-        return [guesses[0][1]] if certain or not self._only_certain else []
+        certain, size, guesses = pycld2.detect(text, isPlainText=True, bestEffort=not self._only_certain)
+        return [guesses[0][1]] if size >= _LEAST_BYTES and (certain or not self._only_certain) else []
 
 
 def _declared(content: Content, parse: Parse) -> list[str]:

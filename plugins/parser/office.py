@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from anydoc import Block, Inline
 
 _OPEN_XML = ("wordprocessingml.document", "spreadsheetml.sheet", "presentationml.presentation")
+_DAMAGE = (EOFError, RuntimeError, ValueError, zlib.error)
 _CELL_BYTES = 1000
 """The least memory that anydoc takes for a cell with a value."""
 
@@ -26,7 +27,7 @@ _CELL_BYTES = 1000
 class OfficeParser(Parser):
     """Reads Word, Excel, PowerPoint, OpenDocument, RTF and EPUB files.
 
-    The format is judged by the bytes. The title is the first heading of the first level.
+    The format is judged by the bytes. The title is the file's own, or else its first top-level heading.
     """
 
     content_types = (
@@ -56,16 +57,28 @@ def _refuse_huge_workbook(body: bytes, megabytes: int) -> None:
     from zipfile import BadZipFile, ZipFile
 
     room = megabytes << 20
-    with (
-        suppress(BadZipFile, EOFError, RuntimeError, ValueError, zlib.error),
-        ZipFile(io.BytesIO(body)) as archive,
-    ):
+    with suppress(BadZipFile, *_DAMAGE), ZipFile(io.BytesIO(body)) as archive:
         for name in filter(lambda name: name.startswith("xl/worksheets/"), archive.namelist()):
             with archive.open(name) as sheet:
                 while room >= 0 and (piece := sheet.read(1 << 20)):
                     room -= piece.count(b"</c>") * _CELL_BYTES
     if room < 0:
         raise MemoryError
+
+
+def _own_title(body: bytes) -> str:
+    """From the properties of an Open XML or OpenDocument file, which anydoc does not read."""
+    from xml.etree import ElementTree
+    from zipfile import BadZipFile, ZipFile
+
+    with (
+        suppress(BadZipFile, *_DAMAGE, ElementTree.ParseError, LookupError),
+        ZipFile(io.BytesIO(body)) as archive,
+    ):
+        with archive.open("meta.xml" if "meta.xml" in archive.namelist() else "docProps/core.xml") as part:
+            title = ElementTree.fromstring(part.read(1 << 20)).findtext(".//{*}title", "")
+        return " ".join(title.split())
+    return ""
 
 
 def _read(url: str, body: bytes, megabytes: int) -> Parse:
@@ -82,6 +95,7 @@ def _read(url: str, body: bytes, megabytes: int) -> Parse:
     except anydoc.ConvertError as error:
         raise ParseError("corrupt document", str(error)) from error
     reader = _Reader(url)
+    reader.parse.title = _own_title(body)
     blocks = [*document.blocks, *(block for note in document.notes for block in note.blocks)]
     text = "\n".join(filter(None, reader.lines(blocks)))
     reader.parse.text, reader.parse.truncated = (

@@ -46,7 +46,9 @@ def test_guessed_language(fields):
     assert fields("language-identifier", german) == {"lang": "de"}
     guess_first = {"lang.extraction.policy": "identify,detect"}
     assert fields("language-identifier", f"<html lang=en>{german}", guess_first) == {"lang": "de"}
-    assert fields("language-identifier", "12 34") == {}
+    for little in ("12 34", "r", "cashew", "a;b 1;é"):
+        assert fields("language-identifier", little) == {}
+    assert fields("language-identifier", "これは日本語の文です") == {"lang": "ja"}
     assert fields("language-identifier", "Haus", {"lang.identification.only.certain": True}) == {}
 
 

@@ -1,3 +1,4 @@
+import io
 import zipfile
 from importlib.util import find_spec
 
@@ -165,3 +166,20 @@ def test_without_the_extras(monkeypatch):
     with pytest.raises(PluginError, match=r"pip install 'cobnut\[office\]'"):
         make_plugin("parse-office")
     assert [parser.__name__ for parser in tika.cobnut_extensions()] == ["PdfParser", "TextParser"]
+
+
+@pytest.mark.parametrize(
+    ("title", "expected"), [(" Nuts &amp; bolts", "Nuts & bolts"), ("", "Plan"), ("<", "Plan")]
+)
+def test_an_office_files_own_title_comes_first(title, expected):
+    def titled(document, part):
+        with zipfile.ZipFile(body := io.BytesIO(document), "a") as archive:
+            archive.writestr(
+                part, f'<p xmlns:dc="http://purl.org/dc/elements/1.1/"><dc:title>{title}</dc:title></p>'
+            )
+        return parse("parse-office", body.getvalue()).title
+
+    assert (
+        titled(open_document("text", '<text:h text:outline-level="1">Plan</text:h>'), "meta.xml") == expected
+    )
+    assert titled(docx("Text"), "docProps/core.xml") == expected.replace("Plan", "")
