@@ -331,7 +331,8 @@ class Fetcher:
         target, refusal = judge.verdicts[spelling]
         if row["sitemap"] and refusal and refusal.startswith("filtered"):
             refusal = None  # the filters are about pages
-        if refusal == OUT_OF_SCOPE and (row["depth"] == 0 or row["sitemap"]):
+        is_detour = row["stored"] and exchange.outcome is Outcome.REDIR_TEMP  # as to a status page
+        if refusal == OUT_OF_SCOPE and (row["sitemap"] or (row["depth"] == 0 and not is_detour)):
             refusal = None  # a crawl goes where its seeds redirect to
         if judge.minds_source and policy.judge_redirect_source:
             refusal = refusal or judge.source_refusal(row["url"], target)

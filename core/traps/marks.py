@@ -74,10 +74,16 @@ def fingerprints(url: str, parse: Parse) -> tuple[int, int]:
     wording = text.encode(errors="replace")
     shape = wording if outline is text else outline.encode(errors="replace")
     shape = shape.translate(None, _NUMERALS) + site_of(url).encode()
-    # By file name alone: a session id may be in a picture's path, and a counter's query is always new.
-    pictures = " ".join({_QUERY_OR_DATA(source, 1)[0].rpartition("/")[2]: None for source in parse.media})
+    pictures = " ".join(map(_picture_name, dict.fromkeys(parse.media)))
     said = crc32(pictures.encode(errors="replace"), crc32(wording))
     return (crc32(shape) << 32 | adler32(shape)) & ~1 | is_dated, said
+
+
+def _picture_name(source: str) -> str:
+    """Without what may be new in each answer: a counter's query, or a session id among its folders."""
+    path = _QUERY_OR_DATA(source, 1)[0]
+    folder, _, name = path.rpartition("/")
+    return name if _HAS_TOKEN(folder) else path
 
 
 def _own_words(text: str, target: str, parse: Parse, *, is_dated: bool) -> tuple[str, str]:

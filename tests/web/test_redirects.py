@@ -126,3 +126,11 @@ def test_a_login_in_a_redirect_is_not_stored(serve, crawl, tmp_path):
     stored = (tmp_path / "all.warc").read_bytes()
     assert f"Location: {site.url('/in')}".encode() in stored
     assert b"s3cret" not in stored
+
+
+def test_a_stored_seed_does_not_take_the_crawl_to_a_status_page(serve, crawl):
+    site, status = serve({"/": html("Home")}), serve({"*": html("We are down")})
+    crawl(site.url())
+    site.pages["/"] = moved(status.url())
+    crawler = crawl(refresh=True, settings={"fetcher.private.addresses.allow": True})
+    assert (status.requests, list(crawler.got)) == ([], [site.url()])

@@ -239,7 +239,7 @@ def test_large_honest_sites_are_within_the_default_budgets(count, a_level):
 
 @pytest.mark.parametrize(
     ("picture", "is_whole"),
-    [("/strips/{}.png", True), ("/count.gif?at={}", False), ("/{}/logo.png;s={}", False)],
+    [("/{}.png", True), ("/{}/cover.png", True), ("/hit.gif?{}", False), ("/s7x9k2{}/logo.png;s={}", False)],
 )
 def test_pictures_tell_a_gallery_from_a_trap(serve, crawl, picture, is_whole):
     def page(seen):
