@@ -15,7 +15,7 @@ MAX_NESTING = 100
 
 _TOKEN = re.compile(
     r"""(?P<space>\s+|(?://|\#\#)[^\r\n]*|/\*.*?(?:\*/|\Z))
-    |(?P<date>\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z)
+    |(?P<date>\d{4}-\d\d-\d\d(?:T\d\d:\d\d:\d\d(?:\.\d+)?Z|(?![\w.])))
     |(?P<whole>0[xX][0-9a-fA-F]+[lLhH]?|\d++(?!\.\d|[eE][-+]?\d|[fFdDbB])[lLhH]?)
     |(?P<real>\d*\.?\d+(?:[eE][-+]?\d+)?[fFdDbB]?)
     |(?P<text>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")
