@@ -82,7 +82,7 @@ class Parser:
     def _literal(self, group: str, text: str) -> object:
         match group:
             case "date":
-                return number(text)
+                return number(text if "T" in text else f"{text}T00:00:00Z")
             case "whole":
                 return int(text.rstrip("lLhH"), 16 if "x" in text.lower() else 10)
             case "real":

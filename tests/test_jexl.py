@@ -51,6 +51,7 @@ def value_of(text):
         "nothing == null && undefined == null && url != null && nothing != 0",
         "empty(undefined) && empty nothing && empty('') && !empty(url) && empty([])",
         "size(url) == 31 && size(doc.tag) == 2 && size(undefined) == 0 && size > 9",
+        "fetchTime < 2018-01-01 && doc.tstamp == 2020-01-01",
         "fetchTime > 2016-03-20T00:00:00Z && fetchTime < 2018-01-01T00:00:00Z",
         "fetchTime > '2016-03-20T00:00:00Z' && doc.tstamp == 2020-01-01T00:00:00Z",
         "url.contains('docs') && url.startsWith('https') && url.endsWith('html') && !url.isEmpty()",
