@@ -55,6 +55,7 @@ def _to_updatedb(
         "metadata",
         source="url",
         target="location",
+        lastmod="listed_at",
         score=pl.col("score") * inherits,
         via=pl.when("sitemap").then(Via.SITEMAP.value).otherwise(Via.REDIRECT.value).cast(pl.UInt8),
         hops=pl.col("hops") + 1,

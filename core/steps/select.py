@@ -30,7 +30,7 @@ from .roots import Scopes
 from .tables import score_batch
 
 _COLUMNS = [*datum_schema(), "origin", "sitemap", "hops", "etag", "last_modified"]
-_COLUMNS += ["parsed", "segment", "part"]
+_COLUMNS += ["listed_at", "parsed", "segment", "part"]
 _FEW_ROWS = 20_000
 _ABOVE_ANY_SCORE = 1e20
 _LARGE_ROWS, _ROWS_FOR_A_PAGE = 300_000, 300

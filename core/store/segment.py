@@ -60,6 +60,7 @@ LIST = datum_schema() | {
     "queue": pl.String(),
     "sitemap": pl.Boolean(),
     "hops": pl.Int32(),
+    "listed_at": pl.Int64(),  # its lastmod in a sitemap, which a redirect passes on
     "stored": pl.Boolean(),  # whether an earlier version is in the crawl
     "etag": pl.String(),
     "last_modified": pl.String(),

@@ -116,3 +116,16 @@ def test_warnings_before_the_xml_and_relative_entries_lose_nothing(serve, crawl)
     site = serve({"/robots.txt": "Sitemap: /map.php", "/map.php": warned, "*": html("page")})
     crawl(site.url())
     assert "/listed" in site.paths
+
+
+def test_a_lastmod_reaches_the_page_that_its_entry_redirects_to(serve, crawl):
+    site = serve()
+    announcing(site, site.url("/s.xml"))
+    site.pages |= {"/s.xml": urlset((site.url("/a"), "2020-01-01")), "/a": moved("/a/", 301)}
+    crawler = crawl(site.url())
+    site.pages["/s.xml"] = urlset((site.url("/a"), "2020-01-02"))
+    for expected in (["/a", "/a/"], []):
+        crawler.sitemap()
+        site.requests.clear()
+        crawl()
+        assert site.paths == expected
