@@ -73,6 +73,7 @@ def traffic(folder: Folder, key: str) -> pl.DataFrame:
             seconds=(pl.col("fetched_at").max() - (pl.col("fetched_at") - pl.col("elapsed")).min()) / 1000,
             crawl_delay=pl.col("crawl_delay").max().fill_null(0),
             penalty=pl.col("penalty").mean().fill_null(0),
+            rendered=(pl.col("protocol") == "protocol-browser").any(),
             rested=(pl.col("rest_until") > 0).any(),
         ).collect()
 
@@ -140,6 +141,8 @@ class _Ledger:
                 skewed = left * held[longest] / seconds
                 self._charge("skew", skewed, {"of": vertex["name"], "longest": own[longest], "usual": usual})
                 left -= skewed
+            if vertex["name"] == "parse":  # far beyond its plugins' time, it is workers that are starting
+                left = min(left, 20 * sum(vertex["counters"].get("plugin_us", {}).values()) / 1e6)
             if kind := {"parse": "parsing", "index": "indexing"}.get(vertex["name"]):
                 self._charge(kind, left, settings)
         return fetching
@@ -249,6 +252,9 @@ def _of_delay(facts: dict[str, Any]) -> tuple[str, str, str, str]:
 
 def _of_servers(facts: dict[str, Any]) -> tuple[str, str, str, str]:
     host, mean = facts["queue"], facts["elapsed"] / facts["requests"]
+    if facts["rendered"]:
+        evidence = f"a request to {host} took {span(mean)}, with its scripts"
+        return "rendering in the browser", evidence, "render fewer pages, with {}", "browser.pattern"
     limit = "waiting for answers" if mean < 0.1 else "a slow server" if facts["is_alone"] else "slow servers"
     evidence = f"{host} took {span(mean)} to answer, asked {facts['per_queue']} at a time"
     if facts["is_full"]:

@@ -336,3 +336,15 @@ def test_a_mistake_beside_a_password_does_not_show_it(tmp_path):
         Layers(write(tmp_path, prop("http.auth.basic", "http://a.test bob:a&SECRET;b")))
     with pytest.raises(ConfigError, match=r"expected = after the name http\.auth\.basic$"):
         Layers((), {"http.auth.basic http://a.test bob:SECRET": ""})
+
+
+def test_check_knows_of_plugins_that_others_bring_and_of_unset_logins():
+    settings = {"plugin.includes": "protocol-http|parse-tika", "parser.html.form.use_action": True}
+    found = findings(settings=settings | {"http.auth.bearer": "http://a.test ${env.NUT_TOKEN}"})
+    assert {("parse-html", "works"), ("parser.html.form.use_action", "works")} <= set(found)
+    assert "NUT_TOKEN is not set" in found["http.auth.bearer", "error"]
+
+
+def test_a_setting_without_its_equals_sign_is_not_echoed():
+    said = cobnut("config", "-D", "http.auth.basic http://a.test bob:SECRET", status=2).stderr
+    assert "http.auth.basic" in said and "SECRET" not in said

@@ -85,7 +85,8 @@ class Exchange:
             )
             if outcome in (Outcome.RETRY, Outcome.GONE):
                 record["cause"] = f"HTTP {response.status}"
-                record["reason"] = record["cause"] + _HINTS.get(response.status, "")
+                hints = {401: " (see ftp.auth)"} if self.protocol == "protocol-ftp" else _HINTS
+                record["reason"] = record["cause"] + hints.get(response.status, "")
         return record
 
 

@@ -8,9 +8,23 @@ from pathlib import Path
 
 import attrs
 
-from cobnut.core.config.checks import did_you_mean, is_read, lossy_defaults, packaged_table, why_unread
+from cobnut.core.config.checks import (
+    did_you_mean,
+    is_read,
+    lossy_defaults,
+    packaged_table,
+    unset_variables,
+    why_unread,
+)
 from cobnut.core.config.layers import ConfFolders, Layers, core_settings
-from cobnut.core.discovery import CHOSEN_BY_PROPERTY, PluginSource, installed_plugins, nutch_names, plugin_id
+from cobnut.core.discovery import (
+    BRINGS,
+    CHOSEN_BY_PROPERTY,
+    PluginSource,
+    installed_plugins,
+    nutch_names,
+    plugin_id,
+)
 from cobnut.core.registry import POINTS, Registry
 from cobnut.core.runtime import Runtime
 from cobnut.extension_points import CobnutError, Configuration, Setting, Value, as_text, java_regex
@@ -81,6 +95,9 @@ class Review:
         for setting in conf.settings.values():
             with self._noting_errors(setting.name):
                 conf.check(setting)
+        with self._noting_errors("start-up"):
+            for setting, error in unset_variables(conf):
+                self._add("error" if setting.secret else "no effect", setting.name, str(error))
         for name, registry in self._registries.items():
             with self._noting_errors(name):
                 runs = [registry.chain(point, conf) for point in POINTS]
@@ -123,6 +140,7 @@ class Review:
                         self._add("no effect", theirs, f"has no counterpart. {note}")
                     else:
                         self._add("maps", theirs, f"becomes {ours}. {note}")
+            wanted |= {BRINGS[name] for name in wanted & BRINGS.keys() if not excludes(BRINGS[name])}
         for source in installed:
             if source.id in wanted:
                 with self._noting_errors(source.id):

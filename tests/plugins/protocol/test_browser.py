@@ -9,6 +9,7 @@ from unittest.mock import AsyncMock, Mock
 
 import pytest
 
+from cobnut.core.diagnosis import _of_servers, traffic
 from cobnut.core.testing import Reply, make_plugin
 from cobnut.extension_points import ConfigError, FetchError, Response
 from cobnut.plugins.protocol.browser import chromium
@@ -298,3 +299,9 @@ def test_a_context_that_opens_after_its_request_has_gone_is_closed(monkeypatch):
         assert request.cancelled()
 
     asyncio.run(run())
+
+
+def test_rendering_is_not_blamed_on_the_server(crawl, serve):
+    crawler = crawl(serve({"/": "<p>Nuts"}).url(), plugins=["protocol-browser"])
+    (facts,) = traffic(crawler.folders.segments / crawler.reports[0].segment, "queue").to_dicts()
+    assert _of_servers(facts)[0] == "rendering in the browser"

@@ -172,3 +172,8 @@ def test_a_crawl_obeys_robots_txt(crawl, ftp):
 def test_the_example_in_the_docs(documented, ftp):
     documented("ftp://ftp.example.org/pub/", ftp.url)
     assert "deep.txt" in documented("search notes vacuum", "search mirror deep")
+
+
+def test_a_refused_login_names_the_setting_for_ftp(crawl, ftp):
+    crawler = crawl(ftp.url, plugins=["protocol-ftp"], settings={"ftp.auth": f"{ftp.url} me:wrong"})
+    assert "see ftp.auth" in str(crawler.why(ftp.url))
