@@ -2,6 +2,6 @@
 
 from .bucket import aws_variables
 from .claims import claim_seconds_left
-from .folder import Compression, Folder, damage, unique_name
+from .folder import Compression, Folder, damage, local, unique_name
 
-__all__ = ["Compression", "Folder", "aws_variables", "claim_seconds_left", "damage", "unique_name"]
+__all__ = ["Compression", "Folder", "aws_variables", "claim_seconds_left", "damage", "local", "unique_name"]

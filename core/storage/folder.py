@@ -10,6 +10,7 @@ import re
 import socket
 import sys
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -30,6 +31,7 @@ Compression = Literal["zstd", "lz4"]
 _LOCK_FILE = ".lock"
 # Hadoop's users type s3a, and pathlib makes one slash of two.
 _S3 = re.compile(r"s3a?:/+([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
+_scanned: deque[tuple[Folder, Sequence[str]]] = deque(maxlen=200)
 
 
 def unique_name(prefix: str, suffix: str = ".parquet") -> str:
@@ -37,13 +39,31 @@ def unique_name(prefix: str, suffix: str = ".parquet") -> str:
     return f"{prefix}-{os.urandom(6).hex()}{suffix}"
 
 
+def local(location: str | os.PathLike[str]) -> Path:
+    """A path with `~` read as a shell reads it."""
+    return Path(os.path.expanduser(location))  # noqa: PTH111 - pathlib's raises for a name such as ~draft
+
+
 def damage(error: BaseException) -> StoreError | None:
     """The error to report, if this one comes from reading a stored file that is damaged or missing."""
     text = " ".join(str(error).split())
     is_from_polars = type(error).__module__.startswith("polars") or isinstance(error, OSError)
     if is_from_polars and "parquet" in text.lower() and not is_passing(error):
-        return StoreError(f"a stored file is damaged or missing: {text[:300]}")
+        return StoreError(f"a stored file is damaged or missing: {_first_unreadable()}{text[:300]}")
     return None
+
+
+def _first_unreadable() -> str:
+    """Polars does not name the file, so read those of the latest scans again, one by one."""
+    files = {folder.locate(name): (folder, name) for folder, names in list(_scanned) for name in names}
+    for path, (folder, name) in reversed(files.items()):
+        try:
+            folder.scan(name).collect()
+        except Exception:
+            with suppress(StoreError):
+                if name in folder.files():  # else a writer has replaced it, or the error names it
+                    return f"{path}: "
+    return ""
 
 
 class Folder:
@@ -58,7 +78,7 @@ class Folder:
         elif "://" in str(location):
             raise StoreError(f"{location}: a crawl folder must be a path on disk or s3://BUCKET/FOLDER")
         else:
-            self._key = os.path.abspath(location)  # noqa: PTH100 - resolve() would follow links
+            self._key = os.path.abspath(local(location))  # noqa: PTH100 - resolve() would follow links
 
     def __truediv__(self, name: str) -> Folder:
         return Folder(self.locate(name))
@@ -170,8 +190,10 @@ class Folder:
         """
         import polars as pl
 
+        names = [names] if isinstance(names, str) else names
+        _scanned.append((self, names))
         return pl.scan_parquet(
-            [self.locate(name) for name in ([names] if isinstance(names, str) else names)],
+            [self.locate(name) for name in names],
             schema=schema,
             missing_columns="insert" if schema else "raise",
             glob=False,
