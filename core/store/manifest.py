@@ -29,10 +29,27 @@ def grouped_commits() -> Iterator[None]:
             store.commit()
 
 
+def refuse_nutchs(folder: Folder) -> None:
+    """Say so if a folder that is no store was written by Nutch, or is named as in Nutch's layout."""
+    if folder.name == "current" and Store.is_at(folder.parent):
+        raise StoreError(f"cobnut's databases have no folder current; name {folder.parent}")
+    names = set(folder.folders())
+    if {"crawl_generate", "crawl_fetch"} & names:
+        raise StoreError(
+            f"{folder} is Nutch's own segment; see cobnut warc-import for what nutch warc writes"
+        )
+    if {"current", "part-r-00000", "part-00000"} & names:
+        raise StoreError(
+            f"{folder} is Nutch's own database, which cobnut cannot read. Dump the crawl database with "
+            "`nutch readdb CRAWLDB -dump OUT -format json`, and `cobnut import` that into another folder"
+        )
+
+
 def require_own_place(folder: Folder) -> None:
     """Refuse to start a store where it would mix with others, as a slip in the arguments would have it."""
     if "manifest" in (names := folder.folders()):
         return
+    refuse_nutchs(folder)
     if any(len(name) == 14 and name.isdigit() for name in names):
         raise StoreError(f"{folder} holds segments; a database needs a folder of its own")
     if {"crawldb", "segments"} & set(names):
@@ -73,6 +90,7 @@ class Store:
 
     def require(self) -> Self:
         if not self.exists:
+            refuse_nutchs(self.folder)
             raise StoreError(f"there is no {self.kind} at {self.folder}")
         return self
 
