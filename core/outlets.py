@@ -223,12 +223,11 @@ def _parameters(conf: Configuration, element: Element, where: str) -> dict[str, 
 
 
 def _mapping(writer: Element, where: str) -> list[tuple[str, str, Sequence[str]]]:
-    return [
-        (
-            step,
-            _attribute(field, "source", where),
-            [] if step == "remove" else re.findall(r"[^,\s]+", _attribute(field, "dest", where)),
-        )
-        for step in _STEPS
-        for field in writer.iterfind(f"mapping/{step}/field")
-    ]
+    mapping: list[tuple[str, str, Sequence[str]]] = []
+    for step in _STEPS:
+        for field in writer.iterfind(f"mapping/{step}/field"):
+            source = _attribute(field, "source", where)
+            names = [] if step == "remove" else re.findall(r"[^,\s]+", _attribute(field, "dest", where))
+            # Nutch's stock file copies title to "title,search", and means one title.
+            mapping.append((step, source, [name for name in names if step != "copy" or name != source]))
+    return mapping

@@ -10,6 +10,7 @@ import attrs
 import polars as pl
 
 from cobnut.core.calls import PluginFailure, call
+from cobnut.core.dag import Run
 from cobnut.core.gate import Gate
 from cobnut.core.mirror import writable
 from cobnut.core.outlets import Outlet, outlets
@@ -20,6 +21,7 @@ from cobnut.core.store.cursors import Cursor, Cursors, removed_since
 from cobnut.core.store.layout import CrawlFolders
 from cobnut.core.store.linkdb import LinkDb
 from cobnut.core.store.pages import POINTER_COLUMNS, documents, is_lost, is_stored_in, page_from, warn_of_lost
+from cobnut.core.store.segment import segment_names
 from cobnut.extension_points import (
     DAG,
     Counters,
@@ -65,8 +67,8 @@ class Indexing:
     snapshot: tuple[CrawlDb, LinkDb] | None = None
     """The databases as they are to be read, where the same DAG goes on to change them."""
 
-    def __call__(self, task: Task) -> Cursor | str:
-        """Returns the outlet's new cursor, or why the outlet failed."""
+    def __call__(self, task: Task) -> tuple[Cursor | None, str | None]:
+        """Returns the outlet's new cursor, if it has one, and why the outlet failed, if it did."""
         runtime: Runtime = task.shared
         outlet = next(outlet for outlet in runtime.service(outlets) if outlet.name == task.split)
         db, links = self.snapshot or (CrawlDb(self.folders.crawldb), LinkDb(self.folders.linkdb))
@@ -84,12 +86,16 @@ class Indexing:
         if self.deletes and (removed := removed_since(db, cursor.deletes)).height:
             removed = removed.join(db.lookup(removed["url"]).filter(IS_INDEXED), on="url", how="anti")
             changes = pl.concat([removed.with_columns(is_indexed=False), changes], how="diagonal")
+        sender = attrs.evolve(self, segments=self._homes(cursor)) if self.segments else self
         try:
-            cursor, refused = self._deliver(task, outlet, cursor, changes, db, links)
+            cursor, refused = sender._deliver(task, outlet, cursor, changes, db, links)
         except _OutletFailed as failure:
             for name in ("indexed", "deleted"):
                 task.counters.get("indexer", {}).pop(name, None)
-            return str(failure)
+            if not self.segments:
+                return None, str(failure)
+            unsent = {*cursor.unsent, *changes["segment"].drop_nulls()}
+            return attrs.evolve(cursor, unsent=sorted(unsent)), str(failure)
         if self.deletes:
             cursor = attrs.evolve(cursor, deletes=db.generation)
         if self.segments is None:
@@ -99,8 +105,20 @@ class Indexing:
                 )
             elif db.generation > cursor.content:
                 cursor = attrs.evolve(cursor, passes=[*cursor.passes, [db.generation, links.generation]])
-            cursor = attrs.evolve(cursor, content=db.generation)
-        return attrs.evolve(cursor, refused=sorted({*cursor.refused, *refused, *owed}))
+            cursor = attrs.evolve(cursor, content=db.generation, unsent=[])
+        elif self.segments:
+            sent = set(changes["url"]) if cursor.refused else set()
+            left = [url for url in cursor.refused if url.partition("#")[0] not in sent]
+            cursor = attrs.evolve(cursor, unsent=[], refused=left)
+        return attrs.evolve(cursor, refused=sorted({*cursor.refused, *refused, *owed})), None
+
+    def _homes(self, cursor: Cursor) -> Mapping[str, Folder]:
+        """The named segments and, if earlier runs left anything to send, those beside them."""
+        named = self.segments or {}
+        if not (cursor.unsent or cursor.refused):
+            return named
+        parents = {str(folder.parent): folder.parent for folder in named.values()}.values()
+        return {name: parent / name for parent in parents for name in segment_names(parent)} | dict(named)
 
     def _deliver(
         self, task: Task, outlet: Outlet, cursor: Cursor, changes: pl.DataFrame, db: CrawlDb, links: LinkDb
@@ -129,12 +147,16 @@ class Indexing:
         is_removed = ~IS_INDEXED & (pl.col("changed") > cursor.deletes) & self.deletes
         is_wanted = pl.col("changed") > cursor.content
         again = pl.Series(dtype=pl.String)
+        refused = pl.Series([url.partition("#")[0] for url in cursor.refused], dtype=pl.String)
         if self.segments is not None:
             is_wanted, since = is_stored_in(self.segments), 0
+            if cursor.unsent or cursor.refused:
+                is_owed = pl.col("segment").is_in(cursor.unsent) | pl.col("url").is_in(refused.implode())
+                is_wanted |= is_owed & is_stored_in(self._homes(cursor))
         elif self.settle and cursor.content:
             is_wanted |= (pl.col("rescored") > cursor.scores) & (pl.col("rescored") > pl.col("changed"))
             since = min(since, cursor.scores)
-            again = pl.Series([url.partition("#")[0] for url in cursor.refused], dtype=pl.String)
+            again = refused
             if links.generation > cursor.links and _wants(runtime, "wants_inlinks"):
                 again = pl.concat([again, *(_retitled(db, n, links, cursor) for n in range(db.partitions))])
         elif db.state["changed"] <= since:
@@ -235,7 +257,8 @@ class _Delivery:
         if document is None:
             counters.add("indexer", "skipped_by_indexing_filter")
             self._call(self._outlet.delete, page.url)
-        elif self._call(self._outlet.write, document):
+        else:
+            self._call(self._outlet.write, document)
             counters.add("indexer", "indexed")
 
     def _call(self, method: Callable[..., Any], *arguments: object) -> Any:
@@ -284,11 +307,13 @@ def add_index(context: Context, dag: DAG, indexing: Indexing, failures: dict[str
     def commit(parts: Sequence[Part]) -> None:
         cursors = Cursors(indexing.folders.index)
         for name, part in zip(names, parts, strict=True):
-            if isinstance(part.result, str):
-                failures[name] = part.result
-            else:
+            cursor, failure = part.result
+            if failure is None:
                 context.watch.check(part.counters, nothing_stored=False)
-                cursors.move(name, part.result)
+            else:
+                failures[name] = failure
+            if cursor:
+                cursors.move(name, cursor)
         if cursors.folder.is_remote:
             cursors.sweep()
 
@@ -308,9 +333,17 @@ def index(context: Context, indexing: Indexing) -> Counters:
             warn_of_lost(CrawlDb(indexing.folders.crawldb), indexing.folders.segments)
         dag = DAG("index")
         add_index(context, dag, indexing, failures)
-        counters = context.run(dag).counters
+        counters = counted_once(context.run(dag))
     if failures:
         raise PluginError(describe_failures(failures.items()))
+    return counters
+
+
+def counted_once(run: Run) -> Counters:
+    """The run's counters, in which a document that went to several indexes counts as one."""
+    counters = Counters().merge(run.counters)
+    for name in counters.get("indexer", ()):
+        counters["indexer"][name] = max(part.counters.value("indexer", name) for part in run.parts["index"])
     return counters
 
 

@@ -29,6 +29,8 @@ class Cursor:
     passes: list[list[int]] = attrs.Factory(list)
     """Both generations at each pass since `scores` and `links`: they tell what anchors a page went with."""
     refused: list[str] = attrs.Factory(list)
+    unsent: list[str] = attrs.Factory(list)
+    """The segments that were named to a run that failed."""
     files: Files = attrs.Factory(dict)
     """Only on S3, where a writer cannot keep files by itself."""
     searchable: bool = False
@@ -36,7 +38,8 @@ class Cursor:
 
 def note_removed(db: "CrawlDb", rows: "pl.DataFrame") -> None:
     """Keep the ids of rows that the next commit removes, since any index may still hold them."""
-    if (ids := rows.filter(rows["changed"] > 0).select("url", "children")).height:
+    was_sent = (rows["changed"] > 0) | rows["signature"].is_not_null()  # if only by Nutch
+    if (ids := rows.filter(was_sent).select("url", "children")).height:
         (db.folder / "removed").write_table(f"{db.generation + 1:012d}", ids)
 
 
@@ -65,7 +68,7 @@ class Cursors(Store):
 
     def of(self, name: str, identity: str) -> Cursor:
         cursor = self.all().get(name, Cursor(identity))
-        fresh = Cursor(identity, files=cursor.files, searchable=cursor.searchable)
+        fresh = Cursor(identity, unsent=cursor.unsent, files=cursor.files, searchable=cursor.searchable)
         return cursor if cursor.identity == identity else fresh
 
     def move(self, name: str, cursor: Cursor) -> None:
