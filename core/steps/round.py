@@ -14,6 +14,8 @@ from cobnut.core.store.linkdb import LinkDb
 from cobnut.core.store.manifest import require_own_place
 from cobnut.core.store.segment import Segment
 from cobnut.core.store.table import Table
+from cobnut.core.tools.mergedb import refilter
+from cobnut.core.wording import many
 from cobnut.extension_points import DAG, Counters, Edge, Movement, StoreError
 
 from .compact import add_compact
@@ -27,7 +29,7 @@ from .load import add_load
 from .parse import Parsing, add_parse
 from .select import Selection
 from .tables import make_room
-from .updatedb import Update, add_updatedb
+from .updatedb import Update, add_updatedb, purged_statuses
 from .updatehostdb import add_updatehostdb
 
 log = logging.getLogger("cobnut")
@@ -117,7 +119,11 @@ def updatedb(context: Context, segments: Iterable[Folder], *, additions: bool = 
     require_own_place(context.folders.crawldb)
     with context.writing(context.folders.crawldb, context.folders.hostdb):
         db, hosts = CrawlDb(context.folders.crawldb), HostDb(context.folders.hostdb)
-        _say_if_applied(db, fetched)
+        if purged_statuses(context.runtime) and not any(map(db.owes, fetched)):
+            counters = refilter(context, normalize=False, filter=False, purge=True)
+            db.refresh()
+        else:
+            _say_what_is_missed(db, fetched)
         for segment in fetched:
             dag = DAG(f"updatedb {segment.name}")
             if db.owes(segment):
@@ -138,7 +144,7 @@ def invertlinks(context: Context, segments: Iterable[Folder], *, normalize: bool
     require_own_place(context.folders.linkdb)
     with context.writing(context.folders.linkdb):
         links = LinkDb(context.folders.linkdb)
-        _say_if_applied(links, fetched)
+        _say_what_is_missed(links, fetched)
         for segment in fetched:
             if links.owes(segment):
                 make_room(context, links, segment.state["size"] * _LINKS_A_PAGE)
@@ -150,7 +156,14 @@ def invertlinks(context: Context, segments: Iterable[Folder], *, normalize: bool
     return counters
 
 
-def _say_if_applied(table: Table, segments: list[Segment]) -> None:
+def _say_what_is_missed(table: Table, segments: list[Segment]) -> None:
+    for segment in segments:
+        if not segment.state["parsed"] and (pages := segment.counters().value("fetcher", "success")):
+            log.warning(
+                "%s is not parsed, so the links of its %s are not added; parse it, and run this again",
+                segment.folder,
+                many(pages, "page"),
+            )
     if segments and not any(map(table.owes, segments)):
         log.info(
             "Every segment given is in %s already. To apply them under other settings, "

@@ -8,7 +8,7 @@ import attrs
 import polars as pl
 
 from cobnut.core.runtime import Runtime
-from cobnut.core.store.crawldb import HAS_PAGE, IS_INDEXED, CrawlDb
+from cobnut.core.store.crawldb import HAS_PAGE, IS_INDEXED, CrawlDb, origin_of
 from cobnut.core.store.cursors import note_removed
 from cobnut.core.store.segment import Outcome, Segment, Via, frame_of
 from cobnut.core.store.table import PLACE
@@ -37,6 +37,8 @@ _COMPARED = {
     "has_page": HAS_PAGE,
     "is_indexed": IS_INDEXED,
     "signature": pl.col("signature"),
+    # An imported page was never stored here, but the index that Nutch filled has it.
+    "has_left": pl.col("signature").is_not_null() & (pl.col("status") == Status.GONE.value),
     "part": pl.col("part"),
     "magnitude": pl.col("score").log(2).floor(),
     "is_waiting": pl.col("fetched_at") == 0,
@@ -136,6 +138,11 @@ class Update:
             interval=pl.when(interval > 0).then(interval.clip(upper_bound=longest)).otherwise(usual),
             due=self.segment.state["generated_at"],
         )
+        is_start = (pl.col("depth") == 0) & (pl.col("hops") == 0)
+        if new.filter(is_start).height:  # a database that is rebuilt from segments gets its seeds back
+            roots = self.segment.read("roots", {"site": pl.String, "seed": pl.Boolean}).filter("seed")
+            site = origin_of(pl.col("url")).str.replace(r"^[^/]*//", "")
+            new = new.with_columns(seed=is_start & site.is_in(roots["site"].implode()))
         return score_each(task.shared, "initial_score", CrawlDb.new_rows(new))
 
     def _fetched(self, runtime: Runtime, rows: pl.DataFrame, results: pl.DataFrame) -> pl.DataFrame:
@@ -158,7 +165,7 @@ class Update:
         if not _needs_whole_pass(runtime):
             return rows
         others = self.db.scan(task.index).join(rows.lazy(), on="url", how="anti").collect()
-        is_purged = pl.col("status").is_in(_purged_statuses(runtime))
+        is_purged = pl.col("status").is_in(purged_statuses(runtime))
         purged, others = others.filter(is_purged), others.filter(~is_purged)
         task.counters.add("crawldb", "records_removed", purged.height)
         note_removed(self.db, purged)
@@ -179,7 +186,9 @@ class Update:
             return pl.col(f"old_{name}").ne_missing(pl.col(f"new_{name}"))
 
         had, has = pl.col("old_has_page"), pl.col("new_has_page")
-        is_changed = differs("is_indexed") | differs("signature")
+        is_changed = (
+            differs("is_indexed") | differs("signature") | differs("has_left") & pl.col("new_has_left")
+        )
         if self._earlier is not None:
             is_changed |= pl.col("segment").eq_missing(self.segment.name)
         elif not task.shared.conf.get_bool("indexer.skip.notmodified"):
@@ -221,13 +230,13 @@ def _rescore(plugin: ScoringFilter, found: pl.DataFrame, rows: pl.DataFrame) -> 
     return with_datums(rows, plugin.update_scores(rows.select(list(datum_schema())), links))
 
 
-def _purged_statuses(runtime: Runtime) -> list[int]:
+def purged_statuses(runtime: Runtime) -> list[int]:
     settings = {"db.update.purge.404": Status.GONE, "db.update.purge.orphans": Status.ORPHAN}
     return [status.value for setting, status in settings.items() if runtime.conf.get_bool(setting)]
 
 
 def _needs_whole_pass(runtime: Runtime) -> bool:
-    return bool(_purged_statuses(runtime) or runtime.chain(ScoringFilter, "orphaned_score"))
+    return bool(purged_statuses(runtime) or runtime.chain(ScoringFilter, "orphaned_score"))
 
 
 def add_updatedb(context: Context, dag: DAG, update: Update) -> None:

@@ -13,7 +13,7 @@ from w3lib.encoding import read_bom
 
 from cobnut.core.steps.context import Context
 from cobnut.core.steps.tables import make_room
-from cobnut.core.storage import Folder, unique_name
+from cobnut.core.storage import Folder, local, unique_name
 from cobnut.core.store.crawldb import CrawlDb
 from cobnut.core.store.manifest import require_own_place
 from cobnut.core.store.segment import now_ms
@@ -29,6 +29,7 @@ _LONGEST_LINE = 1024 * 1024
 _LONGEST_RECORD = 1000  # lines
 _MOST_LISTED = 100
 _MAKE_A_DUMP = "make one with: nutch readdb CRAWLDB -dump OUT -format json"
+_LEFT = [Status[name].value for name in ("GONE", "REDIR_TEMP", "REDIR_PERM", "DUPLICATE", "ORPHAN")]
 _ROOTS = {"url": pl.String, "origin": pl.String, "is_visited": pl.Boolean}
 
 
@@ -71,7 +72,9 @@ class _Import:
             depth=pl.when(level > 0).then(level - 1).otherwise(1),
             seed=level == 1,
         )
-        whole = CrawlDb.new_rows(rows)
+        # An index that Nutch filled may still hold the pages that have left.
+        changed = pl.when(pl.col("status").is_in(_LEFT)).then(self.db.generation + 1).otherwise(0)
+        whole = CrawlDb.new_rows(rows.with_columns(changed=changed))
         task.write("rows", whole.with_columns(is_stranger=True))
         # Only scoring-depth records which URLs were seeds. Without it, each site gets a root.
         sites = whole.filter(rows["level"] == 0).select("url", "origin", is_visited=was_fetched)
@@ -100,7 +103,7 @@ def _shortest(sites: pl.DataFrame) -> pl.DataFrame:
 
 
 def _files(location: Location) -> list[Path]:
-    if not (path := Path(location)).exists():
+    if not (path := local(location)).exists():
         raise ConfigError(f"there is no file or folder {path}")
     files = sorted(file for file in path.glob("[!._]*") if file.is_file()) if path.is_dir() else [path]
     if not files:
@@ -109,6 +112,8 @@ def _files(location: Location) -> list[Path]:
 
 
 def _chunks(path: Path, scratch: Folder) -> Iterator[_Chunk]:
+    if path.suffix in (".deflate", ".bz2", ".snappy", ".lz4", ".zst"):
+        raise ConfigError(f"{path} is compressed, and not by gzip; unpack it, as `hadoop fs -text` does")
     with path.open("rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
         encoding, mark = read_bom(file.peek(4))
@@ -139,8 +144,6 @@ def import_dump(
     paths = [path for dump in dumps for path in _files(dump)]
     local_zone, folder = nutchdump.zone_named(zone) if zone else None, context.folders.crawldb
     CrawlDb(folder)  # refuses a folder that is another kind of store
-    if "current" in folder.folders():
-        raise ConfigError(f"{folder} is Nutch's own crawl database; import its dump into another folder")
 
     def check(parts: Sequence[Part]) -> None:
         counters = Counters.total(part.counters for part in parts)
@@ -178,5 +181,5 @@ def import_dump(
             Edge("roots", "merge", Movement.SCATTER_GATHER, "url"),
         )
         run = context.run(dag)
-        publish_settled(db, run.results("merge"), roots=None)
+        publish_settled(db, run.results("merge"), roots=None, changed=db.generation + 1)
     return run.counters

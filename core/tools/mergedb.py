@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from cobnut.core.steps.context import Context
+from cobnut.core.steps.updatedb import purged_statuses
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import CrawlDb, origin_of
 from cobnut.core.store.cursors import note_removed
@@ -68,13 +69,16 @@ def publish_settled(db: CrawlDb, results: Sequence[Any], **changes: Any) -> None
     db.sweep()
 
 
-def refilter(context: Context, *, normalize: bool, filter: bool) -> Counters:
-    """Applies the normalizers and filters to every URL of the crawl database, in place."""
+def refilter(context: Context, *, normalize: bool, filter: bool, purge: bool = False) -> Counters:
+    """Applies the normalizers, the filters and db.update.purge.* to the whole crawl database, in place."""
+    vet = partial(
+        _send_changed, Vetting(normalize, filter), purged_statuses(context.runtime) if purge else []
+    )
     CrawlDb(context.folders.crawldb).require()
     with context.writing(context.folders.crawldb):
         db = CrawlDb(context.folders.crawldb)
         dag = DAG("refilter").add(
-            Vertex("vet", partial(_send_changed, Vetting(normalize, filter)), splits=partitions_of([db])),
+            Vertex("vet", vet, splits=partitions_of([db])),
             Vertex("merge", partial(_settle, db), db.partitions, skip_idle=True),
             Edge("vet", "merge", channel="gone"),
             Edge("vet", "merge", Movement.SCATTER_GATHER, "url", "rows"),
@@ -156,11 +160,13 @@ def _vetted(vetting: Vetting, task: Task, rows: pl.DataFrame) -> tuple[pl.Series
     )
 
 
-def _send_changed(vetting: Vetting, task: Task) -> None:
+def _send_changed(vetting: Vetting, purged: Sequence[int], task: Task) -> None:
     rows = scan(task).collect()
     is_changed, moved = _vetted(vetting, task, rows)
-    task.write("gone", rows.filter(is_changed))
-    task.write("rows", moved)
+    is_purged = pl.col("status").is_in(purged)
+    task.counters.add("crawldb", "records_removed", rows.select(is_purged.sum()).item())
+    task.write("gone", rows.filter(is_purged | is_changed))
+    task.write("rows", moved.filter(~is_purged))
 
 
 def _settle(db: CrawlDb, task: Task) -> tuple[Layout, int]:
