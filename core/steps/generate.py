@@ -10,11 +10,12 @@ import polars as pl
 
 from cobnut.core.fetching.policy import base_delay, queue_of
 from cobnut.core.storage import Folder, unique_name
-from cobnut.core.store.crawldb import CrawlDb, host_of
+from cobnut.core.store.crawldb import CrawlDb, host_of, variables_of
 from cobnut.core.store.hostdb import HostDb
 from cobnut.core.store.pages import is_stored_in
 from cobnut.core.store.segment import LIST, Segment, next_segment_name, segment_names
 from cobnut.core.store.table import Layout
+from cobnut.core.tools.variables import warn_of_unknown
 from cobnut.extension_points import (
     DAG,
     Configuration,
@@ -28,7 +29,7 @@ from cobnut.extension_points import (
 )
 
 from .context import Context
-from .hostrules import by_host, expression_in
+from .hostrules import HOST_EXPRESSIONS, by_host, expression_in, warn_of_host_expressions
 from .roots import update_roots
 from .select import Selection, expression_of, restricted_status, select, survey
 
@@ -49,6 +50,7 @@ def generate(context: Context, selection: Selection) -> tuple[list[Segment], Cou
     CrawlDb(context.folders.crawldb).require()
     with context.writing(context.folders.crawldb):
         db, dag = CrawlDb(context.folders.crawldb), DAG("generate")
+        warn_of_expressions(context, db, selection)
         segments: list[Segment] = []
         for _ in range(selection.segments):
             segments.append(new_segment(context, db, segments[-1:]))
@@ -58,13 +60,19 @@ def generate(context: Context, selection: Selection) -> tuple[list[Segment], Cou
     return [segment for segment in segments if segment.exists], counters
 
 
+def warn_of_expressions(context: Context, db: CrawlDb, selection: Selection) -> None:
+    where = "-expr" if selection.expression else "generate.expr"
+    warn_of_unknown(expression_of(selection, context.conf), where, db, variables_of)
+    warn_of_host_expressions(context.conf, context.folders.hostdb)
+
+
 def add_generate(
     context: Context, dag: DAG, db: CrawlDb, segments: Sequence[Segment], selection: Selection, **state: Any
 ) -> None:
     """Adds the vertices up to `generate`, whose channel `list` carries the fetch list."""
     restricted_status(context.conf)
     expression_of(selection, context.conf)
-    for setting in ("generate.max.count.expr", "generate.fetch.delay.expr"):
+    for setting in HOST_EXPRESSIONS:
         expression_in(context.conf, setting)
     update_roots(context, db)
     hosts = HostDb(context.folders.hostdb)

@@ -1,17 +1,33 @@
 """What generate's settings allow each host: how many URLs, and at what delay."""
 
+import logging
 import math
 
 import polars as pl
 
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import host_of
-from cobnut.core.tools.hostcounts import host_variables
+from cobnut.core.tools.hostcounts import HostCounts, host_variables, variables_of
+from cobnut.core.tools.variables import warn_of_unknown
 from cobnut.extension_points import Configuration, Expression
+
+log = logging.getLogger("cobnut")
+
+HOST_EXPRESSIONS = ("generate.max.count.expr", "generate.fetch.delay.expr")
 
 
 def expression_in(conf: Configuration, setting: str) -> Expression | None:
     return Expression(conf[setting], f"{conf.origin(setting)}: {setting}") if conf[setting] else None
+
+
+def warn_of_host_expressions(conf: Configuration, hostdb: Folder) -> None:
+    for setting in filter(conf.get, HOST_EXPRESSIONS):
+        folder = HostCounts.within(Folder(conf.get("generate.hostdb", str(hostdb))))
+        with folder.pinned():
+            if (counts := HostCounts(folder)).exists:
+                warn_of_unknown(expression_in(conf, setting), setting, counts, variables_of, "conf")
+            else:
+                log.warning("%s has no effect until updatehostdb has counted in %s", setting, folder.parent)
 
 
 def by_host(conf: Configuration, setting: str, hostdb: Folder, hosts: pl.Series) -> dict[str, float]:

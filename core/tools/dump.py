@@ -14,6 +14,7 @@ from cobnut.core.storage import Folder
 from cobnut.core.store.segment import IS_RESULT, Outcome, Segment, StoredPart
 from cobnut.extension_points import ConfigError, Counters, host_of
 
+from .passes import log
 from .tree import Tree, path_for, safe_name
 
 HAS_BODY = IS_RESULT & (pl.col("outcome") == Outcome.SUCCESS.value)
@@ -77,5 +78,7 @@ def dump(segments: Sequence[Folder], output: Path | None, types: Collection[str]
                     counters.add("truncated", truncated, bool(truncated))
             if urls:
                 tree.put(f"{folder.name}_filenameToUrl.json", orjson.dumps(urls, option=orjson.OPT_INDENT_2))
+    for kind in sorted(set(wanted) - set(counters.get("stored", ()))):
+        log.warning("No body has the type %s; -mimeStats lists the types, such as application/pdf", kind)
     counters.add("dump", "files", tree.written)
     return counters

@@ -2,7 +2,6 @@
 
 import logging
 import random
-import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
@@ -29,6 +28,7 @@ from cobnut.extension_points import (
 from . import datums
 from .datums import STANDARD_METADATA, java_floats, java_number, one_line
 from .passes import PART_FILE, Location, Vetting, as_bytes, dump_table, mapped, reading, summarize, write_text
+from .variables import warn_of_unknown
 
 log = logging.getLogger("cobnut")
 
@@ -182,27 +182,8 @@ class Choice:
         self._statuses = [labels[status.lower()]] if status else list(labels.values())
         self._retry, self._sample = retry, sample
         self._pattern = UrlPattern(regex) if regex else None
-        self._expression = Expression(expression, "-expr") if expression else None
+        self.expression = Expression(expression, "-expr") if expression else None
         self._seed = random.getrandbits(32)
-
-    def unknown_variables(self, db: CrawlDb) -> list[str]:
-        """Those of the expression that are neither a column nor in any entry's metadata."""
-        if not self._expression:
-            return []
-        blank = db.new_rows(pl.DataFrame({"url": [""]})).row(0, named=True)
-        known, names = {*STANDARD_METADATA, *variables_of(blank)}, self._expression.names
-        for name in names - known:
-            key = f'"{re.escape(name).replace("_", "[-_]")}":'
-            if (
-                db.scan_all()
-                .select("metadata")
-                .filter(pl.col("metadata").str.contains(key))
-                .head(1)
-                .collect()
-                .height
-            ):
-                known.add(name)
-        return sorted({name.split(".")[0] for name in names} - {name.split(".")[0] for name in known})
 
     def __call__(self, partition: pl.LazyFrame) -> pl.DataFrame:
         is_sampled = pl.col("url").hash(self._seed) % 10**9 < self._sample * 10**9
@@ -211,7 +192,7 @@ class Choice:
         ).collect()
         if self._pattern:
             rows = self._pattern(rows, "url")
-        if expression := self._expression:
+        if expression := self.expression:
             standard = {name: value for name, value in STANDARD_METADATA.items() if name in expression.names}
             seen = rows.select(*datum_schema(), **standard).iter_rows(named=True)
             passes = [expression.test({n: row[n] for n in standard} | variables_of(row)) for row in seen]
@@ -221,8 +202,7 @@ class Choice:
 
 def dump(context: Context, output: Location, format: str, choice: Choice) -> None:
     with reading(CrawlDb, context.folders.crawldb) as (db,):
-        for name in choice.unknown_variables(db):
-            log.warning("-expr: no entry has the variable %s", name)
+        warn_of_unknown(choice.expression, "-expr", db, variables_of, *STANDARD_METADATA)
     if format == "crawldb":
         from .mergedb import mergedb
 

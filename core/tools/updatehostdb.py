@@ -3,12 +3,12 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import attrs
 import polars as pl
 
 from cobnut.core.steps.context import Context
+from cobnut.core.storage import local
 from cobnut.core.store.crawldb import CrawlDb, host_of
 from cobnut.core.store.hostdb import HostDb
 from cobnut.core.store.manifest import require_own_place
@@ -34,6 +34,7 @@ from .datums import STANDARD_METADATA, java_floats, one_line
 from .hostcounts import STATUSES, HostCounts, variables_of
 from .passes import Location, Vetting, dump_table, mapped, partitions_of, reading, scan, undone_on_failure
 from .readdb import IS_FETCHED, numbers_in
+from .variables import warn_of_unknown
 
 CHECKS = ("new", "known", "failed")
 
@@ -164,7 +165,7 @@ def _summaries(conf: Configuration, values: pl.DataFrame) -> pl.DataFrame:
 
 def _top_hosts(location: Location) -> pl.DataFrame:
     """A file, or a folder of files, with a host and its score on each line."""
-    path, rows = Path(location), []
+    path, rows = local(location), []
     for file in sorted(path.glob("[!._]*")) if path.is_dir() else [path]:
         for number, line in enumerate(split_lines(decode_text(file.read_bytes())), 1):
             if fields := line.partition("#")[0].lower().split():
@@ -229,9 +230,10 @@ def host_entry(context: Context, host: str) -> str | None:
 def dump_hosts(context: Context, output: Location, only: str | None, expression: str | None) -> None:
     if only not in (None, "host", "homepage"):
         raise ConfigError(f"only: expected host or homepage, not {only}")
-    text = partial(_host_text, only, Expression(expression, "-expr") if expression else None)
+    test = Expression(expression, "-expr") if expression else None
     with reading(HostCounts, HostCounts.within(context.folders.hostdb)) as (counts,):
-        dump_table(context, counts, text, output)
+        warn_of_unknown(test, "-expr", counts, variables_of)
+        dump_table(context, counts, partial(_host_text, only, test), output)
 
 
 def _host_text(only: str | None, expression: Expression | None, partition: pl.LazyFrame) -> pl.Series:
