@@ -1,11 +1,12 @@
 """Writes a crawl's pages, URLs or links out, a piece at a time."""
 
+import io
 import logging
 import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,10 +16,12 @@ import polars as pl
 
 from cobnut.extension_points import ConfigError, StoreError, load_json
 
+from .storage import local
 from .store.crawldb import STATUS_LABEL, CrawlDb
+from .store.cursors import removed_since
 from .store.layout import CrawlFolders
 from .store.linkdb import LinkDb
-from .store.pages import all_documents, warn_of_lost
+from .store.pages import all_documents, is_lost, warn_of_lost
 from .tools.tree import Tree, path_for
 from .wording import many
 
@@ -123,6 +126,9 @@ def export(folders: CrawlFolders, output: Output, what: str, format: str) -> int
         raise ConfigError(f"no format {format!r}; choose from {', '.join(formats)}")
     if format not in _WRITERS and what != "pages":
         raise ConfigError(f"{format} is for pages; {what} can be written as {', '.join(_WRITERS)}")
+    if isinstance(output, io.TextIOBase):
+        raise ConfigError("export writes bytes: give it a path, a file opened with 'wb', or io.BytesIO()")
+    output = local(output) if isinstance(output, str | os.PathLike) else output
     CrawlDb(folders.crawldb).require()
     if what == "pages":
         _warn_of_absent(folders, needs_parse=format != "warc")
@@ -142,7 +148,7 @@ def export(folders: CrawlFolders, output: Output, what: str, format: str) -> int
     if format == "markdown":
         if not isinstance(output, str | os.PathLike):
             raise ConfigError("markdown needs a folder to write to (-o FOLDER)")
-        return _write_markdown(counted, Path(output))
+        return _write_markdown(counted, Path(output), folders)
     with opened(output) as file:
         _WRITERS[format](counted, file)
     return count
@@ -154,7 +160,7 @@ def opened(output: Output) -> Iterator[BinaryIO]:
     if not isinstance(output, str | os.PathLike):
         yield output
         return
-    path = Path(output)
+    path = local(output)
     if path.exists() and not path.is_file():  # a pipe or a device
         with path.open("wb") as file:
             yield file
@@ -236,16 +242,36 @@ def _write_parquet(frames: Callable[[], Frames], file: BinaryIO) -> None:
 _WRITERS = {"jsonl": _write_jsonl, "csv": _write_csv, "parquet": _write_parquet}
 
 
-def _write_markdown(frames: Callable[[], Frames], folder: Path) -> int:
+def _write_markdown(frames: Callable[[], Frames], folder: Path, folders: CrawlFolders) -> int:
     def pages() -> Frames:
         return (frame.filter(pl.col("duplicate_of").is_null()) for frame in frames())
 
     def name(url: str) -> str:
-        return re.sub(r"\.x?html?$", "", path_for(url)) + ".md"
+        return re.sub(r"\.x?html?$", "", path_for(url.replace("#", "/", 1))) + ".md"
 
     with closing(Tree(folder, ((url, 0) for frame in pages() for url in frame["url"]), name)) as tree:
         for row in chain.from_iterable(frame.iter_rows(named=True) for frame in pages()):
             head = "".join(f"{key}: {orjson.dumps(row[key]).decode()}\n" for key in ("url", "title"))
             body = load_json(row["fields"]).get("markdown") or row["text"].replace("<", "&lt;")
             tree.write(row["url"], 0, f"---\n{head}---\n\n{body}\n".encode())
+        earlier = {}
+        for path, plain_name in tree.others("*.md"):
+            with suppress(OSError, ValueError), path.open("rb") as file:
+                found = re.match(rb'---\nurl: (".*")\n', file.read(65_536))
+                if found and name(url := orjson.loads(found[1])) == plain_name:
+                    earlier[path] = url.partition("#")[0]
+    _remove_left(earlier, folders)
     return tree.written
+
+
+def _remove_left(files: dict[Path, str], folders: CrawlFolders) -> None:
+    """Of earlier exports' files. Those of another crawl stay, and those whose segment has been deleted."""
+    with folders.crawldb.pinned():
+        db = CrawlDb(folders.crawldb)
+        rows = db.lookup(pl.Series(list(files.values()), dtype=pl.String))
+        lost = rows.filter(is_lost(rows["segment"].drop_nulls().unique(), folders.segments))
+        left = {*rows["url"], *removed_since(db, 0)["url"]} - {*lost["url"]}
+    if stale := [path for path, url in files.items() if url in left]:
+        for path in stale:
+            path.unlink(missing_ok=True)
+        log.info("Removed %s of pages that have left since an earlier export.", many(len(stale), "file"))

@@ -3,7 +3,7 @@
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 from pathlib import Path
 from posixpath import splitext
@@ -46,6 +46,7 @@ class Tree:
         self._plan = plan = sqlite3.connect("")  # a temporary file, so memory does not grow with the crawl
         plan.execute("create table claims (path text primary key, rank text) without rowid")
         plan.execute("create table latest (url text primary key, time integer) without rowid")
+        plan.execute("create table written (path text primary key) without rowid")
         claim = "insert into claims values (?1, ?2) on conflict do update set rank = min(rank, ?2)"
         offer = "insert into latest values (?1, ?2) on conflict do update set time = max(time, ?2)"
         for url, time in versions:
@@ -65,8 +66,17 @@ class Tree:
             stem, extension = splitext(name)
             name = f"{stem}~{sha256(url.encode()).hexdigest()[:12]}{extension}"
         self.put(name, data)
+        self._plan.execute("insert or ignore into written values (?)", (_claim(url, name)[0],))
         self.written += 1
         return name
+
+    def others(self, pattern: str) -> Iterator[tuple[Path, str]]:
+        """The files in the folder that `write` has not written, each with its name before any renaming."""
+        for path in self._folder.rglob(pattern):
+            name, query = path.relative_to(self._folder).as_posix(), "select 1 from written where path = ?"
+            is_named = name.isprintable()  # else it may not even be UTF-8
+            if is_named and path.is_file() and not self._plan.execute(query, _claim("", name)[:1]).fetchone():
+                yield path, re.sub(r"~[0-9a-f]{12}", "", name)
 
     def put(self, name: str, data: bytes) -> None:
         path = self._folder / name
