@@ -22,7 +22,7 @@ from cobnut.extension_points import (
     datums_from,
 )
 
-from .api.base import Location, Segments
+from .api.base import Location, Segments, seed_list
 from .api.content import ContentTools
 from .api.databases import DatabaseTools
 from .api.jobs import Jobs
@@ -67,6 +67,7 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         self.owed: dict[str, int] = {}
         """After a run that went on until nothing was due: the URLs left for later, by reason."""
         self._runs: WeakSet[Generator[RoundReport]] = WeakSet()
+        self._lossy = "; ".join(runtime.lossy_defaults)
 
     def __enter__(self) -> Self:
         return self
@@ -100,7 +101,7 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         self.context.executor.warm()
         from .steps.inject import Injection, inject
 
-        return inject(self.context, seeds, Injection(overwrite, update, filter, normalize))
+        return inject(self.context, seed_list(seeds), Injection(overwrite, update, filter, normalize))
 
     def rounds(
         self, count: int | None = None, *, refresh: bool = False, overlap: bool = False
@@ -110,6 +111,7 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         With `overlap` a round's pages are indexed while the next one fetches, which is faster, and so
         they cannot be searched yet when its report is given.
         """
+        self._start()
         self._runs.add(run := self._rounds(count, refresh, overlap))
         return run
 
@@ -117,10 +119,10 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         self, seeds: Seeds = (), rounds: int | None = None, *, refresh: bool = False
     ) -> list[RoundReport]:
         """`inject`, if there are seeds, and then `rounds` to the end."""
-        self.context.warm()
-        if seeds:
+        self._start()
+        if any(seeds := seed_list(seeds)):
             self.inject(seeds)
-        return list(self.rounds(rounds, refresh=refresh, overlap=True))
+        return list(self._rounds(rounds, refresh, overlap=True))
 
     def stop(self) -> None:
         """End the run, from any thread. The round under way keeps what it has fetched; the rest stays due."""
@@ -159,11 +161,12 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         return [str(segment.folder) for segment in segments]
 
     def fetch(self, segment: Location) -> Counters:
-        """Fetch a segment's list, or what is left of it."""
-        self.context.warm()
+        """Fetch a segment's list, or what is left of it. With fetcher.parse, parse it too."""
+        self._start()
         from .steps.fetch import fetch
 
-        return fetch(self.context, self._segments(segment)[0])
+        counters = fetch(self.context, self._segments(segment)[0])
+        return counters.merge(self.parse(segment)) if self.conf.get_bool("fetcher.parse") else counters
 
     def parse(self, segment: Location, *, filter: bool = True, normalize: bool = True) -> Counters:
         self.context.executor.warm()
@@ -180,10 +183,10 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         return counters.merge(self._refilter_if_configured())
 
     def refilter(self, *, filter: bool = True, normalize: bool = True) -> Counters:
-        """Put every known URL through the normalizers and filters again."""
+        """Put every known URL through the normalizers and filters again, and apply db.update.purge.*."""
         from .tools.mergedb import refilter
 
-        return refilter(self.context, normalize=normalize, filter=filter)
+        return refilter(self.context, normalize=normalize, filter=filter, purge=True)
 
     def invertlinks(
         self, segments: Segments = None, *, filter: bool = True, normalize: bool = True
@@ -195,7 +198,10 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
 
     def dedup(self, group: str | None = None, order: Sequence[str] | None = None) -> Counters:
         from .steps.dedup import Dedup, dedup
+        from .store.crawldb import CrawlDb
 
+        with self.folders.crawldb.pinned():  # with nothing new, dedup would read no file and see no damage
+            CrawlDb(self.folders.crawldb).raw_since(0).select("deleted").sum().collect(engine="streaming")
         return dedup(self.context, Dedup.of(self.context, group, order))
 
     def index(
@@ -225,10 +231,10 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
 
     def sitemap(self, sitemaps: Seeds = ()) -> Counters:
         """Read sitemaps now: those given, those of the given hosts, or else those of all known hosts."""
-        self.context.warm()
+        self._start()
         from .steps.sitemap import read_sitemaps
 
-        return read_sitemaps(self.context, sitemaps)
+        return read_sitemaps(self.context, seed_list(sitemaps))
 
     def prune(self, older_than_days: float = 0) -> Counters:
         """Remove from old segments everything but the latest version of each page."""
@@ -280,13 +286,17 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
 
         return explain(self.context, url)
 
-    def _rounds(self, count: int | None, refresh: bool, overlap: bool) -> Generator[RoundReport]:
+    def _start(self) -> None:
         self.context.warm()
+        self.context.executor.stopping.clear()  # a `stop` that met no run is not meant for this one
+
+    def _rounds(self, count: int | None, refresh: bool, overlap: bool) -> Generator[RoundReport]:
         from .outlets import outlets
         from .steps.crawl import Crawl
 
-        if lossy := self.context.runtime.lossy_defaults:
-            log.warning("The conf folder brings back Nutch's defaults: %s", "; ".join(lossy))
+        if self._lossy:
+            log.warning("The conf folder brings back Nutch's defaults: %s", self._lossy)
+            self._lossy = ""
         self.context.runtime.service(outlets)
         self._refilter_if_configured()
         crawl = Crawl(self.context, count, refresh=refresh, overlap=overlap)
@@ -295,5 +305,9 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
         self.owed = crawl.owed
 
     def _refilter_if_configured(self) -> Counters:
+        from .tools.mergedb import refilter
+
         filter, normalize = (self.conf.get_bool(f"crawldb.url.{kind}") for kind in ("filters", "normalizers"))
-        return self.refilter(filter=filter, normalize=normalize) if filter or normalize else Counters()
+        return (
+            refilter(self.context, filter=filter, normalize=normalize) if filter or normalize else Counters()
+        )

@@ -17,7 +17,7 @@ from .fetching.robots import Robots
 from .gate import Gate, Verdicts, shown, url_options
 from .outlets import outlets
 from .runtime import Runtime
-from .scope import Scope
+from .scope import OUT_OF_SCOPE, Scope
 from .steps.context import Context
 from .steps.index import document_for
 from .steps.roots import crawl_roots
@@ -269,8 +269,14 @@ def _left_out(context: Context, found: Explanation, rows: pl.DataFrame) -> str |
 
 
 def _unknown(found: Explanation, db: CrawlDb) -> str:
-    if reasons := [*found.refusals, *(place["refused"] for place in found.found if place["refused"])]:
-        return f"Not crawled: {_brief(reasons[0])}."
+    if found.refusals:
+        return f"Not crawled: {_brief(found.refusals[0])}."
+    for place in found.found:
+        if (reason := place["refused"] or "").startswith((OUT_OF_SCOPE, "filtered by")):
+            cure = "the next fetch of its source" if place["via"] == "redirect" else "`cobnut reparse`"
+            return f"Not crawled: {_brief(reason)} when it was found. It passes now, and {cure} adds it."
+        if reason:
+            return f"Not crawled: {_brief(reason)}."
     if found.found:
         return "Found, but not yet in the crawl database."
     rest = found.url.partition("://")[2].removeprefix("www.").removesuffix("/")

@@ -228,13 +228,13 @@ def test_check_sorts_settings_and_plugins_into_groups(tmp_path):
     values = {
         "plugin.includes": "protocol-okhttp|parse-(html|js)|urlfilter-(regex|prefix)|indexer-local",
         "db.signature.class": "org.apache.nutch.crawl.TextProfileSignature",
-        "fetcher.parse": "true",
+        "fetcher.signature": "true",
         "tika.config.file": "x",
         "fetcher.server.dealy": 1,
         DELAY: 1,
     }
     found = findings(site_xml(tmp_path, values))
-    assert {(DELAY, "works"), ("parse-html", "works"), ("fetcher.parse", "maps")} <= found.keys()
+    assert {(DELAY, "works"), ("parse-html", "works"), ("fetcher.signature", "maps")} <= found.keys()
     assert {("parse-js", "no effect"), ("tika.config.file", "no effect")} <= found.keys()
     assert "protocol-http" in found["protocol-okhttp", "maps"]
     assert "signature-text-profile" in found["db.signature.class", "maps"]

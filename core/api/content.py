@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cobnut.core.storage import Folder, local
 from cobnut.extension_points import Counters, Normalizer, StoreError, URLFilter
 
 from .base import CrawlerBase, Location, Segments
 
 if TYPE_CHECKING:
     from cobnut.core.config.layers import ConfFolders
-    from cobnut.core.storage import Folder
     from cobnut.core.tools.checkers import Checker
     from cobnut.core.tools.preview import Change
     from cobnut.core.tools.settings import Effective, Finding
@@ -35,7 +34,7 @@ class ContentTools(CrawlerBase):
         from cobnut.core.tools.dump import dump
 
         kinds = [types] if isinstance(types, str) else types
-        return dump(self._stored(segments), None if output is None else Path(output), kinds, layout)
+        return dump(self._stored(segments), None if output is None else local(output), kinds, layout)
 
     def warc(
         self,
@@ -50,7 +49,7 @@ class ContentTools(CrawlerBase):
         from cobnut.core.tools.warc import Archiving, export_segments
 
         options = Archiving(only_successful, parse_data, parse_text)
-        return export_segments(self._stored(segments), Path(output), options)
+        return export_segments(self._stored(segments), local(output), options)
 
     def import_warc(
         self,
@@ -64,7 +63,7 @@ class ContentTools(CrawlerBase):
         from cobnut.core.tools.reparse import apply, parse_anew
         from cobnut.core.tools.warc_import import import_warc
 
-        paths = list(map(Path, [files] if isinstance(files, str | os.PathLike) else files))
+        paths = list(map(local, [files] if isinstance(files, str | os.PathLike) else files))
         segment, counters = import_warc(self.context, paths, filter=filter, salvage=salvage)
         if parse and segment.exists:
             with self.context.writing(self.folders.crawldb, segment.folder):

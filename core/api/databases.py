@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from cobnut.core.storage import Folder
 from cobnut.extension_points import ConfigError, Counters
 
-from .base import CrawlerBase, Location, Segments
+from .base import CrawlerBase, Location, Segments, seed_list
 
 if TYPE_CHECKING:
     from cobnut.core.steps.seeds import Seeds
@@ -163,7 +163,7 @@ class DatabaseTools(CrawlerBase):
         """Make a segment of these URLs, files or folders of files, and return its path."""
         from cobnut.core.tools.freegen import freegen
 
-        return freegen(self.context, urls, _vetting(normalize, filter))
+        return freegen(self.context, seed_list(urls), _vetting(normalize, filter))
 
     def readseg_list(self, segments: Segments = None) -> list[SegmentSummary]:
         from cobnut.core.tools.readseg import summary

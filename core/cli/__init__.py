@@ -23,6 +23,12 @@ _GROUPS = {
     "Nutch's other tools, and more": ("databases", "content"),
 }
 """The modules whose `COMMANDS` are the program's. They import nothing slow until a command runs."""
+_INSTEAD = {
+    "commoncrawldump": "; use warc",
+    "crawlcomplete": "; use updatehostdb and readhostdb",
+    "nodedumper": "; after scoreupdater, readdb -topN lists the best pages",
+    "robotsparser": "; use why, or parsechecker -checkRobotsTxt",
+}
 
 log = logging.getLogger("cobnut")
 
@@ -128,9 +134,8 @@ def _find(name: str, arguments: Sequence[str]) -> Command:
         runtime = Runtime.load(options.conf, dict(options.settings))
         commands |= {c.name: c for some in runtime.registry.manager.hook.cobnut_commands() for c in some}
         if name not in commands:
-            raise ConfigError(
-                f"there is no command {name}{did_you_mean(name, commands) or '; see cobnut --help'}"
-            )
+            hint = _INSTEAD.get(name) or did_you_mean(name, commands) or "; see cobnut --help"
+            raise ConfigError(f"there is no command {name}{hint}")
     return commands[name]
 
 

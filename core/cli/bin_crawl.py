@@ -20,7 +20,7 @@ _SETTINGS = {
     "--num-fetchers": ("fetcher.tasks", "how many tasks fetch"),
     "--num-tasks": ("dag.workers", "how many tasks compute at once"),
     "--num-threads": ("fetcher.threads.fetch", "requests in flight for one fetch task"),
-    "--time-limit-fetch": ("fetcher.timelimit.mins", "minutes for each round's fetch"),
+    "--time-limit-fetch": ("fetcher.timelimit.mins", "minutes for each round's fetch; -1 is no limit"),
 }
 
 
@@ -30,7 +30,8 @@ def add_nutch_options(parser: ArgumentParser) -> None:
     ).add_argument
     for flag, (setting, text) in _SETTINGS.items():
         aliases = ["--num-slaves"] if flag == "--num-fetchers" else []
-        add(flag, *aliases, dest=setting, metavar="N", type=count, help=text)
+        kind = int if flag == "--time-limit-fetch" else count
+        add(flag, *aliases, dest=setting, metavar="N", type=kind, help=text)
     add("-sm", metavar="SITEMAPS", help="a sitemap's URL, or a file or folder of them")
     add("-w", "--wait", metavar="TIME", type=duration, help="with nothing due, wait this long and look again")
     add("--dedup-group", dest="dedup.group", choices=("none", "host", "domain"))
@@ -48,7 +49,7 @@ def run_rounds(crawler: "Crawler", options: Namespace) -> Iterator[RoundReport]:
     if options.sm:
         crawler.sitemap(options.sm)
     sitemaps, refresh = options.sitemaps_from_hostdb, options.refresh
-    while not _is_stopped():
+    while not is_stopped():
         if sitemaps != "never":
             crawler.sitemap()
         # Sitemaps are read between runs, so each round that wants them is a run of its own.
@@ -60,7 +61,7 @@ def run_rounds(crawler: "Crawler", options: Namespace) -> Iterator[RoundReport]:
             yield report
             if options.hostdbupdate:
                 crawler.updatehostdb()
-            if _is_stopped():
+            if is_stopped():
                 return
         left -= done
         refresh, sitemaps = False, "never" if sitemaps == "once" else sitemaps
@@ -71,7 +72,7 @@ def run_rounds(crawler: "Crawler", options: Namespace) -> Iterator[RoundReport]:
             return
 
 
-def _is_stopped() -> bool:
+def is_stopped() -> bool:
     if stopped := Path(".STOP").exists():
         print("Stopping, because there is a file named .STOP here.", file=sys.stderr)
     return stopped

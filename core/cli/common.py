@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import orjson
 
+from cobnut.core.durations import seconds_in
 from cobnut.extension_points import Counters
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 P = TypeVar("P", bound=ArgumentParser)
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def add_common_arguments(parser: P) -> P:
@@ -40,15 +40,16 @@ def add_common_arguments(parser: P) -> P:
 def _setting(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (name.strip() and equals):
-        raise ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+        start = re.split(r"[^\w.-]", text.strip())[0]  # the rest may be a password
+        raise ArgumentTypeError(f"expected NAME=VALUE, not {start!r}" + " and more" * (start != text))
     return name, value
 
 
 def duration(text: str) -> float:
-    """Seconds, from `90`, `15m`, `2h` or `1d`."""
-    if not (found := re.fullmatch(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*([smhd]?)\s*", text.lower())):
-        raise ArgumentTypeError(f"expected a time such as 90s, 15m, 2h or 1d, not {text!r}")
-    return float(found[1]) * _UNITS[found[2]]
+    try:
+        return seconds_in(text)
+    except ValueError as error:
+        raise ArgumentTypeError(error) from None
 
 
 def count(text: str) -> int:

@@ -6,11 +6,11 @@ from argparse import ArgumentParser, Namespace
 import attrs
 
 from cobnut.core.wording import many
-from cobnut.extension_points import Command, ConfigError, StoreError
+from cobnut.extension_points import Command, ConfigError
 
 from . import checkers
 from .common import count, open_crawler, print_counters, print_json, printable
-from .steps import add_flags, add_refused, add_segments, beside, nutch_command, segments_of
+from .steps import add_flags, add_refused, add_segments, beside, nutch_command, segments_in, segments_of
 
 
 def _dump_arguments(parser: ArgumentParser) -> None:
@@ -34,11 +34,7 @@ def _dump(options: Namespace) -> None:
         raise ConfigError("name one folder to read, and with -o one to write to")
     folder = Folder(options.folder or options.segment)
     home = folder / "segments" if "segments" in folder.folders() else folder
-    segments = [home.locate(name) for name in home.folders() if "manifest" in (home / name).folders()]
-    if "manifest" in folder.folders():
-        segments = [str(folder)]
-    if not segments:
-        raise StoreError(f"there are no segments in {folder}")
+    segments = [str(folder)] if "manifest" in folder.folders() else segments_in(home)
     with open_crawler(options, str(folder)) as crawler:
         output = None if options.mimeStats else options.output
         counters = crawler.dump(output, segments, types=options.mimetype, layout=options.layout or "tree")
@@ -83,7 +79,7 @@ def _add_crawl(parser: ArgumentParser) -> None:
 def _import_arguments(parser: ArgumentParser) -> None:
     _add_crawl(parser)
     add = parser.add_argument
-    add("files", metavar="FILE", nargs="+", help="a WARC file, gzipped or plain")
+    add("files", metavar="FILE", nargs="+", help="a WARC file, gzipped or plain, or a folder of them")
     add("--filter", action="store_true", help="take only the URLs that the filters accept")
     add("--salvage", action="store_true", help="take what can be read of a damaged file")
     add("--no-parse", dest="parse", action="store_false", help="only make the segment, as if it were fetched")

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from cobnut.extension_points import CobnutError, Command
 
-from .bin_crawl import add_nutch_options, nutch_settings, run_rounds
+from .bin_crawl import add_nutch_options, is_stopped, nutch_settings, run_rounds
 from .common import count, duration, open_crawler, print_counters
 from .watching import add_ui_arguments, open_ui, serve_until_interrupted
 
@@ -64,6 +64,8 @@ def _crawl(options: Namespace) -> None:
             print(f"Watch it at {ui.enter_context(open_ui(crawler, options)).url}", file=sys.stderr)
         if options.seeds:
             crawler.inject(options.seeds)
+        if is_stopped():
+            return
         summary = Summary(crawler, started, verbose=options.verbose)
         with progress(crawler):
             for report in run_rounds(crawler, options):

@@ -1,16 +1,21 @@
 """The steps of a round as commands, with bin/nutch's arguments and exit codes."""
 
+import logging
 import sys
 from argparse import SUPPRESS, Action, ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from cobnut.core.wording import many
 from cobnut.extension_points import Command, ConfigError, StoreError
 
 from .common import count, open_crawler, print_counters, printable
 
 if TYPE_CHECKING:
     from cobnut.core.crawler import Crawler
+    from cobnut.core.storage import Folder
+
+log = logging.getLogger("cobnut")
 
 NUTCH_FAILURE = 255
 
@@ -42,10 +47,25 @@ def segments_of(options: Namespace) -> list[str]:
         raise ConfigError("name some segments, or their folder with -dir")
     found: list[str] = list(options.segments)
     for folder in map(Folder, options.dir):
-        if not (names := [name for name in folder.folders() if "manifest" in (folder / name).folders()]):
-            raise StoreError(f"there are no segments in {folder}")
-        found += map(folder.locate, names)
+        found += segments_in(folder)
     return found
+
+
+def segments_in(folder: "Folder") -> list[str]:
+    inside = {name: (folder / name).folders() for name in folder.folders()}
+    if nutchs := sum("crawl_generate" in folders for folders in inside.values()):
+        log.warning("Leaving out %s of Nutch's own, which cobnut cannot read", many(nutchs, "segment"))
+    if not (found := [folder.locate(name) for name, folders in inside.items() if "manifest" in folders]):
+        raise StoreError(f"there are no segments in {folder}")
+    return found
+
+
+def _require_hostdb(location: str | None) -> None:
+    from cobnut.core.storage import Folder
+    from cobnut.core.store.hostdb import HostDb
+
+    if location and "counts" not in Folder(location).folders():
+        HostDb(location).require()
 
 
 def add_flags(parser: ArgumentParser, **flags: str) -> None:
@@ -114,6 +134,7 @@ def _generate_arguments(parser: ArgumentParser) -> None:
 
 
 def _generate(options: Namespace) -> int:
+    _require_hostdb(options.hostdb)
     stores = {"crawldb": options.crawldb, "segments": options.segments, "hostdb": options.hostdb}
     with beside(options, options.crawldb, None, **stores) as crawler:
         segments = crawler.generate_many(
@@ -124,11 +145,12 @@ def _generate(options: Namespace) -> int:
             expression=options.expr,
         )
     for reason, number in crawler.owed.items():
-        print(printable(f"left out: {number:,} {reason}"), file=sys.stderr)
-    print(*segments, sep="\n") if segments else print(
-        "Nothing is due, so no segment was made.", file=sys.stderr
-    )
-    return 0 if segments else 1
+        print(printable(f"not taken: {number:,} {reason}"), file=sys.stderr)
+    if not segments:
+        print(f"Nothing {'else ' if crawler.owed else ''}is due, so no segment was made.", file=sys.stderr)
+        return 1
+    print(*segments, sep="\n")
+    return 0
 
 
 def _fetch_arguments(parser: ArgumentParser) -> None:
@@ -172,7 +194,8 @@ def _updatedb(options: Namespace) -> None:
         "crawldb.url.normalizers": options.normalize or None,
     }
     with beside(options, options.crawldb, settings, crawldb=options.crawldb) as crawler:
-        if (options.filter or options.normalize) and not (options.segments or options.dir):
+        purges = any(crawler.conf.get_bool(f"db.update.purge.{kind}") for kind in ("404", "orphans"))
+        if (options.filter or options.normalize or purges) and not (options.segments or options.dir):
             print_counters(crawler.refilter(filter=options.filter, normalize=options.normalize))
         else:
             print_counters(crawler.updatedb(segments_of(options), additions=not options.noAdditions))
@@ -247,6 +270,7 @@ def _sitemap_arguments(parser: ArgumentParser) -> None:
 
 
 def _sitemap(options: Namespace) -> None:
+    _require_hostdb(options.hostdb)
     settings = {
         "fetcher.threads.fetch": options.threads,
         "parse.filter.urls": False if options.noFilter else None,

@@ -7,20 +7,23 @@ from collections.abc import Generator, Iterator
 from typing import Any
 
 from cobnut.core.dag import Run
+from cobnut.core.durations import seconds_in
 from cobnut.core.gate import url_options
 from cobnut.core.store.crawldb import CrawlDb
+from cobnut.core.store.manifest import refuse_nutchs
 from cobnut.core.store.segment import Segment, now_ms, segment_names
 from cobnut.extension_points import Counters, RoundReport, StoreError
 
 from .context import Context
 from .fetch import Fetching
-from .generate import new_segment
-from .index import Indexing, describe_failures, index
+from .generate import new_segment, warn_of_expressions
+from .index import Indexing, counted_once, describe_failures, index
 from .round import Stores, round_dag
 from .select import Selection
 
 log = logging.getLogger("cobnut")
 
+_SCOPES = ("path", "host", "domain", "any")
 _SETTLE_EVERY = 10
 _MOST_IDLE_ROUNDS = 3
 _SHORT_BACKLOG_SECONDS = 2.0
@@ -44,7 +47,11 @@ class Crawl:
         self._overlap = overlap
         self._only_sitemaps = only_sitemaps
         self._max_pages = context.conf.get_limit("crawl.max.pages")
-        self._ends_at = time.time() + context.conf.get_limit("crawl.max.time")
+        try:
+            limit = context.conf["crawl.max.time"]
+            self._ends_at = math.inf if limit.startswith("-") else time.time() + seconds_in(limit)
+        except ValueError as error:
+            raise context.conf.error("crawl.max.time", str(error)) from None
         self._indexes = context.conf.get_bool("crawl.index") and not only_sitemaps
         self._index_failures: dict[str, str] = {}
         self._stores: Stores
@@ -53,6 +60,7 @@ class Crawl:
     def run(self) -> Generator[RoundReport]:
         context = self._context
         if not CrawlDb(context.folders.crawldb).exists:
+            refuse_nutchs(context.folders.crawldb)
             raise StoreError(f"there is no crawl at {context.folders.root} yet; give it some seeds")
         hook = context.runtime.registry.manager.hook
         where = {"conf": context.conf, "folder": str(context.folders.root)}
@@ -60,6 +68,7 @@ class Crawl:
             self._stores = Stores(context)
             seeds = self._stores.db.scan_all().filter("seed").select("url").head(1000)
             context.runtime.require_protocol(seeds.collect(engine="streaming")["url"].to_list())
+            warn_of_expressions(context, self._stores.db, Selection())
             self._begin()
             hook.cobnut_crawl_started(**where)
             reports = []
@@ -89,6 +98,9 @@ class Crawl:
             "max_depth": self._context.conf.get_int("crawl.max.depth"),
             "options": url_options(self._context.conf),
         }
+        before = db.state["scope"] or "any"
+        if db.applied and _SCOPES.index(before) < _SCOPES.index(str(limits["scope"])):
+            log.info("The scope was %s. `cobnut reparse` adds the links that it kept out.", before)
         self._run = db.state["run"]
         if (self._run or {}).get("command") != command:
             begun = {"started": now_ms(), "rounds": len(db.applied), "pages": db.state["pages_fetched"]}
@@ -202,7 +214,7 @@ class Crawl:
             log.warning("%s", describe_failures(failures))
         stores.sweep()
         segment.sweep()
-        counters = Counters.total([earlier, run.counters])
+        counters = Counters.total([earlier, counted_once(run)])
         if "select" in run.parts:
             self.owed = dict(counters.get("owed", {}))
         wakes = [part.result / 1000 for part in run.parts.get("select", ()) if part.result]

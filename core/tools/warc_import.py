@@ -19,6 +19,7 @@ from cobnut.core.steps.context import Context
 from cobnut.core.steps.generate import new_segment
 from cobnut.core.storage import Folder
 from cobnut.core.store.crawldb import CrawlDb
+from cobnut.core.store.manifest import require_own_place
 from cobnut.core.store.segment import FETCH, Outcome, Segment, StoredPart, frame_of, now_ms
 from cobnut.extension_points import (
     DAG,
@@ -156,13 +157,22 @@ class Importing:
         return row
 
 
+def _files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    files = sorted(file for file in path.rglob("[!.]*") if file.name.lower().endswith((".warc", ".warc.gz")))
+    if not files:
+        raise StoreError(f"{path} {'holds no .warc or .warc.gz file' if path.exists() else 'does not exist'}")
+    return files
+
+
 def import_warc(
-    context: Context, files: Sequence[Path], *, filter: bool, salvage: bool
+    context: Context, given: Sequence[Path], *, filter: bool, salvage: bool
 ) -> tuple[Segment, Counters]:
-    for file in files:
-        if not file.is_file():
-            raise StoreError(f"{file} {'is not a file' if file.exists() else 'does not exist'}")
-    crawldb = context.folders.crawldb
+    # A shell's * also finds the index, or Hadoop's mark, beside the files.
+    named = [path for path in given if path.suffix not in (".cdxj", ".cdx") and path.name != "_SUCCESS"]
+    files = [file for path in named or given for file in _files(path)]
+    require_own_place(crawldb := context.folders.crawldb)
     segment = new_segment(context, db := CrawlDb(crawldb))
     importing, paths = Importing(db, segment.folder, filter, salvage), [file.absolute() for file in files]
     tasks = 1 + sum(file.stat().st_size for file in files) // 2**30
