@@ -21,9 +21,9 @@
     <description>Fetch only URLs within this many links of a seed; -1 is no limit. With a limit, the sitemaps
       in robots.txt are not read.</description>
   </property>
-  <property type="float">
+  <property>
     <name>crawl.max.time</name><value>-1</value>
-    <description>End a run after this many seconds; -1 is no limit.</description>
+    <description>End a run after this long: seconds, or a time such as 90s or 1h30m; -1 is no limit.</description>
   </property>
   <property type="bool">
     <name>crawl.parse</name><value>true</value>
@@ -259,6 +259,10 @@
   <property type="float" min="0">
     <name>fetcher.rest.max</name><value>30</value>
     <description>A Retry-After of up to this many seconds is waited out within the round.</description>
+  </property>
+  <property type="bool">
+    <name>fetcher.parse</name><value>false</value>
+    <description>Have the fetch command parse too. `cobnut crawl` goes by crawl.parse.</description>
   </property>
   <property type="int" min="0">
     <name>fetcher.retries</name><value>2</value>
