@@ -240,7 +240,9 @@ class DAG:
         if vertex.task_bytes:
             raise DagError(f"{where} has task_bytes, but no scatter-gather or pipelined input")
         if None in counts:
-            raise DagError(f"{where} has a one-to-one source whose tasks are not known beforehand")
+            raise DagError(
+                f"{where} has a one-to-one source whose tasks are not known beforehand; pipeline the edge"
+            )
         if len(counts) > 1:
             raise DagError(f"{where}: its parallelism, splits and one-to-one sources disagree on its tasks")
         return counts.pop() if counts else 1

@@ -14,25 +14,15 @@ from collections.abc import Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
-import cloudpickle
-
 from cobnut.core.storage import claim_seconds_left
-from cobnut.extension_points import DagError
 
 from .engine import CPU, Engine, WorkerId, permit_seconds
 from .messages import Assignment, Died, Event
+from .pickling import pickled
 
 _CLOSE_SECONDS = 1.0
 _GC_THRESHOLD = 50_000
 """Imports and tasks make many containers, and few cycles."""
-
-
-def pickled(thing: object, what: str) -> bytes:
-    try:
-        data: bytes = cloudpickle.dumps(thing)
-    except Exception as error:
-        raise DagError(f"{what} cannot be sent to a worker process: {error}") from error
-    return data
 
 
 class Process:

@@ -20,8 +20,8 @@ from cobnut.extension_points import CobnutError, DagError, Task
 
 from .cluster import connected, send_own_modules_by_value
 from .engine import CPU, Engine, WorkerId, permit_seconds
-from .local import pickled
 from .messages import Assignment, Committed, Died, Event, Failed
+from .pickling import pickled
 from .relay import Relay
 
 log = logging.getLogger("cobnut.dag")

@@ -2,17 +2,18 @@
 
 import pickle
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import attrs
-import cloudpickle
 
 from cobnut.core.storage import Folder
 from cobnut.extension_points import Part
 
 from .messages import Assignment, Block, Committed, Event
+from .pickling import pickled
 
 
 def keep(home: Path, assignment: Assignment, shared: object) -> None:
@@ -26,14 +27,18 @@ def keep(home: Path, assignment: Assignment, shared: object) -> None:
         return block._replace(data=data, cuts=[cut - start for cut in block.cuts])
 
     inputs = {channel: list(map(held, blocks)) for channel, blocks in assignment.inputs.items()}
-    data = cloudpickle.dumps((attrs.evolve(assignment, inputs=inputs), shared))
+    data = pickle.dumps([str(Path(folder).absolute()) for folder in sys.path])
+    data += pickled((attrs.evolve(assignment, inputs=inputs), shared), f"vertex {assignment.vertex}")
     shutil.rmtree(home, ignore_errors=True)
     home.mkdir(0o700, parents=True)
     (home / f"{assignment.vertex}.{assignment.index}").write_bytes(data)
 
 
 def load(file: Path) -> tuple[Assignment, Any]:
-    kept: tuple[Assignment, Any] = pickle.loads(file.read_bytes())
+    with file.open("rb") as data:
+        # The task may need a module that stands beside the script that started it.
+        sys.path += [folder for folder in pickle.load(data) if folder not in sys.path]
+        kept: tuple[Assignment, Any] = pickle.load(data)
     return kept
 
 

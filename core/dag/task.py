@@ -3,7 +3,7 @@
 import os
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from cobnut.core.storage import Compression, Folder, damage
 from cobnut.extension_points import (
     CobnutError,
     Counters,
+    DagError,
     Lifetime,
     Movement,
     Part,
@@ -36,6 +37,8 @@ class RunningTask(Task):
         self.committed = assignment.committed
         self.blamed = assignment.blamed
         self.told_to_stop = False
+        self.incoming: Collection[str] | None = None
+        """If its edges' channels are given here, it is an error to read or write any that leads nowhere."""
         self._assignment = assignment
         self._send = send
         self._written: dict[str, list[pl.DataFrame]] = {}
@@ -74,6 +77,8 @@ class RunningTask(Task):
         return self.told_to_stop
 
     def frames(self, channel: str) -> Iterator[pl.DataFrame]:
+        if self.incoming is not None and channel not in self.incoming:
+            raise DagError(f"vertex {self._assignment.vertex} reads {channel!r}, which no edge brings to it")
         for frame in shuffle.unpack(self._assignment.inputs.get(channel, ())):
             self._progress = time.monotonic()
             yield frame
@@ -91,6 +96,12 @@ class RunningTask(Task):
 
     def write(self, channel: str, frame: pl.DataFrame) -> None:
         self._progress = time.monotonic()
+        if not isinstance(frame, pl.DataFrame):
+            raise TypeError(f"channel {channel!r} takes a Polars DataFrame, not {type(frame).__name__}")
+        if self.incoming is not None and not self.wants(channel):
+            raise DagError(
+                f"vertex {self._assignment.vertex} writes {channel!r}, which no edge or output takes"
+            )
         if frame.height and self.wants(channel):
             self._written.setdefault(channel, []).append(frame)
 

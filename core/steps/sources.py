@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import attrs
 import polars as pl
@@ -62,7 +63,8 @@ def with_sources(dag: DAG, folders: CrawlFolders) -> DAG:
     ready = DAG(dag.name).add(*dag.edges)
     for name, vertex in dag.vertices.items():
         if not isinstance(source := vertex.processor, Source):
-            ready.add(vertex)
+            incoming = {edge.channel for edge in dag.edges if edge.target == name}
+            ready.add(attrs.evolve(vertex, processor=partial(_strictly, source, incoming)))
         elif source.what == "pages":
             # Pages are stored by when they were fetched, so each task takes those of a few stored parts.
             db = CrawlDb(folders.crawldb).require()
@@ -80,6 +82,12 @@ def with_sources(dag: DAG, folders: CrawlFolders) -> DAG:
                 attrs.evolve(vertex, processor=partial(source.table, table), parallelism=table.partitions)
             )
     return ready
+
+
+def _strictly(processor: Callable[[Task], object], incoming: set[str], task: Any) -> object:
+    """A step leaves out the edges that it does not need, but in a job such a channel is a typing error."""
+    task.incoming = incoming
+    return processor(task)
 
 
 def reduce_task(channel: str, reduce: Transform, task: Task) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from cobnut.core import Crawler
-from cobnut.core.dag import DAG
+from cobnut.core.dag import DAG, Edge, Vertex
 from cobnut.core.steps import seeds, sources
 from cobnut.core.store.crawldb import CrawlDb
 from cobnut.extension_points import ConfigError, DagError, StoreError
@@ -143,3 +143,29 @@ def test_a_large_seed_file_travels_with_its_tasks(tmp_path, monkeypatch):
     sent = [pickle.dumps(chunk) for chunk in seeds.chunks(file)]
     file.unlink()
     assert len(sent) > 5 and [url for chunk in sent for url in pickle.loads(chunk).read()["url"]] == urls
+
+
+def test_a_scripts_task_shows_its_source_and_finds_its_neighbours(tmp_path):
+    (tmp_path / "neighbour.py").write_text("def share(task): return 1 / 0")
+    (script := tmp_path / "job.py").write_text(
+        f"""if True:
+        import neighbour
+        from cobnut.core import Crawler
+        from cobnut.core.dag import DAG, Vertex
+        with Crawler({str(tmp_path / "crawl")!r}) as crawler:
+            crawler.run(DAG("job").add(Vertex("own", lambda task: neighbour.share(task))))"""
+    )
+    failed = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert f'"{script}", line 6, in <lambda>' in failed.stderr
+    assert "ZeroDivisionError" in cobnut("rerun", tmp_path / "crawl", "own.0", "-v", status=1).stderr
+
+
+@pytest.mark.parametrize(("written", "read"), [("typo", "one"), ("one", "typo")])
+def test_a_mistyped_channel_is_an_error(tmp_path, written, read):
+    one = Vertex("one", lambda task: task.write(written, pl.select(n=1)))
+    dag = DAG("job").add(one, Vertex("two", lambda task: task.read(read)), Edge("one", "two"))
+    with (
+        Crawler(tmp_path, settings={"dag.engine": "inline"}) as crawler,
+        pytest.raises(DagError, match="typo"),
+    ):
+        crawler.run(dag)
