@@ -175,7 +175,7 @@ class _Ledger:
         shares = {plugin or _LABELS[kind]: seconds for (kind, plugin), seconds in ranked if seconds >= 0.001}
         (kind, plugin), seconds = ranked[0]
         if self._total < _TOO_SHORT * (5 if kind == "overhead" else 1):
-            sentence = f"Nothing held this crawl up: its rounds took {span(self._total)} in all."
+            sentence = f"Nothing has held this crawl up so far: its finished rounds took {span(self._total)}."
             return Diagnosis("none", None, None, sentence, shares)
         subject, limit, evidence, remedy, setting = self._explain(kind, plugin)
         share = f"{seconds / self._total:.0%} of {span(self._total)}"

@@ -25,6 +25,7 @@ _NO_CONTENT = {
 }
 _REDIRECTS = {Outcome.REDIR_PERM: Status.REDIR_PERM, Outcome.REDIR_TEMP: Status.REDIR_TEMP}
 _LOOKS_AT_A_DETOUR = 3
+_DAY_MS = 86_400_000
 
 
 class StatusTable:
@@ -59,6 +60,7 @@ class StatusTable:
             self._gone(row)
             return
         row["retries"], modified = 0, None
+        is_new_detour = outcome is Outcome.REDIR_TEMP and row["status"] != Status.REDIR_TEMP
         if row["status"] == Status.GONE:  # its interval grew while it was away
             row["interval"] = min(row["interval"], self._usual)
         if outcome is Outcome.NOTMODIFIED:
@@ -71,6 +73,8 @@ class StatusTable:
             row["reason"] = f"redirects to {result['location']}{refusal}"
         row["duplicate_of"] = None  # dedup looks at it again
         self._reschedule(row, self._schedule.fetched, modified)
+        if is_new_detour and not self._demote:  # it may lead to a maintenance page
+            row["due"] = min(row["due"], row["fetched_at"] + _DAY_MS)
         if row["sitemap"]:
             row["due"] = row["fetched_at"] + self._sitemap_interval * 1000
 
@@ -78,11 +82,13 @@ class StatusTable:
         """The fetch has been applied before; only its parse is new."""
         is_latest = row["segment"] == self._segment or row["fetched_at"] == result["fetched_at"]
         if is_latest and result["outcome"] == Outcome.SUCCESS:
-            status = row["status"]
+            status, reason = row["status"], row["reason"]
             if self._store(row, result) is False and status in (Status.FETCHED, Status.DUPLICATE):
                 row["status"] = status
             else:
                 row["duplicate_of"] = None
+            if row["fetched_at"] > result["fetched_at"] and row["retries"]:
+                row["reason"] = reason  # a later fetch has failed
 
     def _may_pass(self, row: Row, result: Result, *, was_due: bool) -> bool:
         """Neither a run without the password nor a detour to a maintenance page may remove a stored page."""

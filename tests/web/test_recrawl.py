@@ -203,3 +203,13 @@ def test_a_temporary_redirect_that_lasts_is_a_move(serve, crawl):
     crawler = crawl(refresh=True, settings={"db.fetch.retry.delay": 0})
     assert crawler.status[site.url()] == "db_redir_temp"
     assert crawler.find("walrus") == [site.url("/new")]
+    (old,) = (datum for datum in crawler.urls() if datum.url == site.url())
+    assert old.due - old.fetched_at == 86_400_000
+
+
+def test_parsing_again_keeps_why_the_last_fetch_failed(serve, crawl):
+    site = serve({"/": html("Home")})
+    crawl(site.url())
+    site.pages["/"] = Reply("", 500)
+    (crawler := crawl(refresh=True, settings=NO_RETRIES)).reparse()
+    assert "HTTP 500" in crawler.why(site.url()).summary
