@@ -49,7 +49,7 @@ class Process:
             )
         self.connection = Connection(ours.detach())
         self.has_loaded = False
-        self._sending = threading.Lock()
+        self._sending = threading.RLock()
         self.send(shared)
 
     def send(self, message: bytes) -> None:
@@ -59,6 +59,13 @@ class Process:
     def permit(self, until: float) -> None:
         """Have the process end at this `time.monotonic()`, unless it is given a later one."""
         self.send(f"until {until}".encode())
+
+    def renew_permit(self) -> None:
+        """A claim on S3 lapses while the driver is suspended, and its workers must not go on then."""
+        with self._sending:  # or a permit from before the claim could arrive last
+            self.permit(
+                time.monotonic() + (permit_seconds() if claim_seconds_left() < math.inf else math.inf)
+            )
 
     def kill(self, grace: float = 0.0) -> str:
         """End the process and its children; returns how it ended."""
@@ -76,9 +83,8 @@ class Process:
 
 
 def _keep_permitting(process: Process) -> None:
-    """A claim on S3 lapses while the driver is suspended, and its workers must not go on then."""
     while not process.connection.closed:
-        process.permit(time.monotonic() + (permit_seconds() if claim_seconds_left() < math.inf else math.inf))
+        process.renew_permit()
         time.sleep(1)
 
 
@@ -105,6 +111,8 @@ class LocalEngine(Engine):
         )
 
     def submit(self, worker: WorkerId, assignment: Assignment) -> None:
+        if worker.pool != CPU:  # the claim may be newer than its last permit
+            self._process(worker).renew_permit()
         self._process(worker).send(pickled(assignment, f"vertex {assignment.vertex}"))
 
     def events(self, timeout: float) -> list[tuple[WorkerId, Event]]:

@@ -12,7 +12,7 @@ import attrs
 import polars as pl
 import pytest
 
-from cobnut.core.dag import DAG, Edge, Lifetime, Movement, Scheduling, Vertex
+from cobnut.core.dag import DAG, Edge, Executor, Lifetime, Movement, Scheduling, Vertex, local
 from cobnut.extension_points import ConfigError, DagError
 
 pytestmark = pytest.mark.xdist_group("engines")
@@ -351,3 +351,15 @@ def test_some_tasks_are_never_speculated(apart, options):
     apart.patience = attrs.evolve(apart.patience, speculate_after=0.1)
     run = apart.run(alone(lambda task: time.sleep(1.5 * task.index), parallelism=2, **options))
     assert len(run.attempts) == 2
+
+
+def test_a_dedicated_task_starts_with_a_permit_that_knows_of_the_claim(monkeypatch):
+    def alarm(task):
+        return signal.getitimer(signal.ITIMER_REAL)[0]
+
+    monkeypatch.setattr(local, "_keep_permitting", lambda process: None)
+    monkeypatch.setattr(local, "claim_seconds_left", lambda: 1000)
+    monkeypatch.setattr(local, "permit_seconds", lambda: 999)
+    with Executor("local") as executor:
+        run = executor.run(DAG("job").add(Vertex("wait", alarm, dedicated=True)))
+    assert 0 < run.results("wait")[0] <= 999
