@@ -5,11 +5,23 @@ import time
 import pytest
 
 from cobnut.core import Crawler
+from cobnut.core.diagnosis import _Ledger
 from cobnut.core.testing import Reply
-from cobnut.extension_points import Edge, IndexWriter, Movement, ParseFilter, URLFilter, Vertex, hookimpl
+from cobnut.extension_points import (
+    Counters,
+    Edge,
+    IndexWriter,
+    Movement,
+    ParseFilter,
+    URLFilter,
+    Vertex,
+    hookimpl,
+)
 from support import cobnut, html
 
 PAGES = 12
+LONG = 24
+"""Pages for a wait that is still the longest when a busy machine is slow to start workers."""
 LOCAL = {"dag.engine": "local", "dag.workers": 2}
 
 
@@ -22,7 +34,7 @@ def pages(count=PAGES, wait=0):
 
 
 def test_a_delay_is_named_with_its_host(crawl, serve):
-    small, large = serve(pages(1)), serve(pages())
+    small, large = serve(pages(1)), serve(pages(LONG))
     settings = {**LOCAL, "fetcher.server.delay": 0.5, "fetcher.threads.per.queue": 1}
     found = crawl(small.url(), large.url(), settings=settings).diagnosis()
     assert (found.cause, found.subject, found.setting) == ("delay", "127.0.0.2", "fetcher.server.delay")
@@ -36,7 +48,7 @@ def test_a_delay_from_robots_txt_is_not_blamed_on_the_setting(crawl, serve):
 
 
 def test_a_slow_server_is_named_though_there_is_a_delay_too(crawl, serve):
-    quick, slow = serve(pages()), serve(pages(wait=0.6))
+    quick, slow = serve(pages()), serve(pages(LONG, wait=0.6))
     settings = {**LOCAL, "fetcher.server.delay": 0.05, "fetcher.threads.per.queue": 1}
     found = crawl(quick.url(), slow.url(), settings=settings).diagnosis()
     assert (found.cause, found.subject, found.setting) == (
@@ -100,3 +112,16 @@ def test_the_terminal_summary_gives_plugins_and_the_diagnosis(serve, tmp_path):
     assert plugins.startswith("  plugins: ") and "1 dropped" in plugins
     assert sentence.startswith("This crawl is limited by the delay between requests to 127.0.0.1")
     assert sentence in cobnut("history", tmp_path).stdout
+
+
+def test_starting_workers_is_not_taken_for_parsing():
+    counters = Counters()
+    counters.add("plugin_us", "parse-html", 3000)
+    run = {
+        "started": 0,
+        "seconds": 3,
+        "settings": {"workers": 2, "own_parsers": ["parse-html"]},
+        "attempts": [{"vertex": "parse", "started": 0, "seconds": 3}],
+        "vertices": [{"name": "parse", "seconds": 3, "counters": counters}],
+    }
+    assert _Ledger([run], None).diagnosis().cause == "none"
