@@ -35,7 +35,7 @@ from .sitemap import is_named_like_sitemap, read_sitemap
 
 Row = dict[str, Any]
 
-_LARGE_BYTES = 1024 * 1024
+_LARGE_BYTES = 2 * 1024 * 1024
 
 
 @attrs.define
