@@ -19,7 +19,7 @@ from contextlib import suppress
 
 from cobnut.extension_points import Configuration, Parse, ParseError, Setting
 
-MEMORY = Setting("parser.memory.max.mb", 2048, int, "Megabytes for parsing one PDF or office document.", 128)
+MEMORY = Setting("parser.memory.max.mb", 2048, int, "Megabytes for one PDF, office file or huge page.", 128)
 MAX_TEXT = 32_000_000
 
 _TOO_LARGE = f"too large to parse ({MEMORY.name})"

@@ -68,16 +68,14 @@ def hostile_sites():
     ]
 
 
-def peak_megabytes(process):
-    """The high-water mark of the process and of each of its children so far."""
+def peak_megabytes(pid):
+    """The high-water mark of the process and of each of its descendants so far."""
     with suppress(OSError):
-        for pid in [
-            process.pid,
-            *Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split(),
-        ]:
-            for line in Path(f"/proc/{pid}/status").read_text().splitlines():
-                if line.startswith("VmHWM"):
-                    yield int(line.split()[1]) * 1024 // 10**6
+        for line in Path(f"/proc/{pid}/status").read_text().splitlines():
+            if line.startswith("VmHWM"):
+                yield int(line.split()[1]) * 1024 // 10**6
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            yield from peak_megabytes(child)
 
 
 def measure(folder, options):
@@ -102,7 +100,7 @@ def measure(folder, options):
         process = stack.enter_context(subprocess.Popen(list(map(os.fspath, command))))
         stack.callback(process.kill)
         while process.poll() is None:
-            peak = max([peak, *peak_megabytes(process)])
+            peak = max([peak, *peak_megabytes(process.pid)])
             time.sleep(0.1)
         seconds = time.monotonic() - started
     with Crawler(folder) as crawler:

@@ -28,10 +28,10 @@ _FORMATTING = re.compile(
 _PROBE = "x<style cobnut-probe></style>"
 
 
-def cut_to_limits(markup: str) -> tuple[str, str | None]:
-    """As much of the markup as may be parsed, and the limit that it ran into, if any."""
+def cut_to_limits(markup: str) -> tuple[str, str | None, int]:
+    """As much of the markup as may be parsed; the limit that it ran into, if any; and its cost in memory."""
     if _is_harmless(markup):
-        return markup, None
+        return markup, None, 0
     # A page is copied several times, as UTF-8 and as strings of up to four bytes a character.
     character_bytes = 5 + 4 * (sys.getsizeof(markup) // len(markup))
     memory, steps = 3 * len(markup), 0
@@ -39,13 +39,13 @@ def cut_to_limits(markup: str) -> tuple[str, str | None]:
     for piece in _PIECE.finditer(markup):
         affordable = (MAX_MEMORY - memory) // character_bytes
         if piece.end() - piece.start() > affordable:
-            return markup[: piece.start() + max(affordable, 0)], "size"
+            return markup[: piece.start() + max(affordable, 0)], "size", MAX_MEMORY
         elements, open_tags = _try_out(piece[0], open_tags)
         memory += elements * _ELEMENT_BYTES + len(piece[0]) * character_bytes
         steps += len(open_tags) * (_TAGS_IN_PIECE + len(open_tags) // 2)
         if steps > MAX_STEPS or _formats("".join(open_tags)) > MAX_OPEN_FORMATS:
-            return markup[: piece.end()], "nesting"
-    return markup, None
+            return markup[: piece.end()], "nesting", memory
+    return markup, None, memory
 
 
 def _is_harmless(markup: str) -> bool:
