@@ -23,6 +23,12 @@ from .pickling import pickled
 _CLOSE_SECONDS = 1.0
 _GC_THRESHOLD = 50_000
 """Imports and tasks make many containers, and few cycles."""
+_ENVIRONMENT = {
+    # One worker runs on each core, so threads within one would only compete.
+    "POLARS_MAX_THREADS": "1",
+    # Tantivy starts new threads in each round, and glibc would keep a heap of freed memory for each.
+    "MALLOC_ARENA_MAX": "2",
+}
 
 
 class Process:
@@ -42,8 +48,7 @@ class Process:
                 [sys.executable, "-u", "-c", program],
                 stdin=subprocess.DEVNULL,
                 pass_fds=arguments[:2],
-                # One worker runs on each core, so threads within one would only compete.
-                env={"POLARS_MAX_THREADS": "1", **os.environ},
+                env={**_ENVIRONMENT, **os.environ},
                 # Ctrl-C reaches the driver alone, and whatever a plugin starts dies with its worker.
                 start_new_session=True,
             )

@@ -20,7 +20,6 @@ def test_default_settings_keep_the_delay(serve, tmp_path):
 def test_a_good_site_among_hostile_ones(tmp_path):
     limits = [
         "http.time.limit=20",  # the good pages have this limit too, however busy the machine is
-        "crawl.traps.calendar.levels=12",
         "fetcher.retries=0",
     ]
     limits.append("http.robots.503.defer.visits.retries=0")
