@@ -198,10 +198,7 @@ class Crawler(DatabaseTools, ContentTools, Jobs, Watching):
 
     def dedup(self, group: str | None = None, order: Sequence[str] | None = None) -> Counters:
         from .steps.dedup import Dedup, dedup
-        from .store.crawldb import CrawlDb
 
-        with self.folders.crawldb.pinned():  # with nothing new, dedup would read no file and see no damage
-            CrawlDb(self.folders.crawldb).raw_since(0).select("deleted").sum().collect(engine="streaming")
         return dedup(self.context, Dedup.of(self.context, group, order))
 
     def index(

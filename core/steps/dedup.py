@@ -185,6 +185,8 @@ def dedup(context: Context, options: Dedup) -> Counters:
     CrawlDb(options.crawldb).require()
     with context.writing(options.crawldb):
         db, dag = CrawlDb(options.crawldb), DAG("dedup")
+        # With nothing new, the DAG would read no file and see no damage.
+        db.raw_since(0).select("deleted").sum().collect(engine="streaming")
         add_dedup(dag, db, options)
         counters = context.run(dag).counters
         db.sweep()

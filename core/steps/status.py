@@ -94,9 +94,8 @@ class StatusTable:
         """Neither a run without the password nor a detour to a maintenance page may remove a stored page."""
         if self._demote or not row["parsed"]:
             return False
-        has_lasted = (was_due or not row["retries"]) and row["retries"] + 1 >= min(
-            _LOOKS_AT_A_DETOUR, self._most_retries
-        )
+        counts = was_due or not row["retries"]
+        has_lasted = counts and row["retries"] + 1 >= min(_LOOKS_AT_A_DETOUR, self._most_retries)
         return bool(result["code"] == 401 or (result["outcome"] == Outcome.REDIR_TEMP and not has_lasted))
 
     def _store(self, row: Row, result: Result) -> bool | None:
