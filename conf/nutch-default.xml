@@ -416,7 +416,8 @@
   </property>
   <property type="bool">
     <name>db.fetch.retry.demote</name><value>false</value>
-    <description>A failure makes a fetched page db_unfetched, as in Nutch.</description>
+    <description>As in Nutch, a failure makes a fetched page db_unfetched, and a 401 or a temporary
+    redirect removes it at once.</description>
   </property>
   <property type="bool">
     <name>db.update.additions.allowed</name><value>true</value>
