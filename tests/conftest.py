@@ -19,6 +19,11 @@ hypothesis.settings.load_profile("steady")
 providers.is_local_module_file = lambda path: False
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Packed bytes hold the time, and each worker must collect the same names."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def _plain_environment(monkeypatch):
     for name in list(os.environ):
